@@ -1,6 +1,7 @@
 """What the benchmarks share. Each prints Markdown tables, and exits with 1 if it misses a target."""
 
 import argparse
+import subprocess
 import sys
 import time
 
@@ -16,6 +17,10 @@ def timed(function, *arguments, **settings):
 
 def fastest(function, repeats=3):
     return min(timed(function)[1] for _ in range(repeats))
+
+
+def command(*arguments):
+    subprocess.run([sys.executable, "-m", "tomosplit", *map(str, arguments)], check=True, capture_output=True)
 
 
 def table(title, *columns):

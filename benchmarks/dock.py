@@ -1,30 +1,12 @@
 """How quickly the dock answers: xvfb-run python benchmarks/dock.py"""
 
-import os
 import tempfile
 import time
 from pathlib import Path
 
-os.environ["XDG_CONFIG_HOME"] = tempfile.mkdtemp()
-
-import napari
 import numpy as np
 from common import main, table, target, timed
-from qtpy.QtWidgets import QApplication
-
-viewer = napari.Viewer()
-viewer.window.set_geometry(0, 0, 1366, 740)
-
-
-def wait(condition):
-    """The seconds until `condition` holds, and the longest that the window went unserved."""
-    start = last = time.perf_counter()
-    longest = 0.0
-    while not condition():
-        QApplication.processEvents()
-        time.sleep(0.002)
-        longest, last = max(longest, time.perf_counter() - last), time.perf_counter()
-    return time.perf_counter() - start, longest
+from window import settle, viewer, wait
 
 
 def drag(dock, radius):
@@ -48,7 +30,7 @@ def drag(dock, radius):
 
 def responsiveness():
     table("The dock, on 96 channels of 180 x 80 x 80", "Figure", "Measured", "Target")
-    QApplication.processEvents()
+    settle()
     (_, dock), seconds = timed(viewer.window.add_plugin_dock_widget, "tomosplit", "Workbench")
     target("Seconds that the dock adds to napari's start", seconds, high=1)
     import tomosplit
@@ -57,7 +39,7 @@ def responsiveness():
     session, preview = dock.session, dock.data.preview
     with tempfile.TemporaryDirectory() as folder:
         tomosplit.save_scan(path := Path(folder, "scan.h5"), specimen(channels=96, size=80, views=180).scan())
-        QApplication.processEvents()
+        settle()
         session.open([path])
         opening, blocked = wait(lambda: session.prepared and not preview.lane.busy and not session.warming.busy)
     target("Longest ms without an answer at the first Open, as torch and numba load", 1e3 * blocked, high=100)

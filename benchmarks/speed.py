@@ -1,27 +1,14 @@
-"""Reconstruction against ASTRA's CPU FBP, and the time of every feature through Python and the command."""
+"""Reconstruction against ASTRA's CPU FBP."""
 
-import subprocess
-import sys
-import tempfile
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 from functools import partial
-from pathlib import Path
 
 import numpy as np
-import scipy.io
-import tifffile
-import zarr
-from common import fastest, main, row, table, target, timed
+from common import command, fastest, main, table, target
 
 import tomosplit
-from tomosplit import Channels, Geometry, Roi, Scan
-from tomosplit.analysis import Decomposition
-from tomosplit.io.exporting import export
-from tomosplit.pipeline import prepare
-from tomosplit.recipe import METHOD_TEXTS
+from tomosplit import Channels, Geometry, Scan
 from tomosplit.reconstruction.compiled import CORES
-from tomosplit.simulation import meat, specimen
 
 
 def disc_scan(channels, views, rows, columns, cone=False):
@@ -80,94 +67,5 @@ def reconstruction():
     target("Seconds for `tomosplit --help`", fastest(partial(command, "--help")), high=0.5)
 
 
-def command(*arguments):
-    subprocess.run([sys.executable, "-m", "tomosplit", *map(str, arguments)], check=True, capture_output=True)
-
-
-def _times(spectral, grating, folder):
-    scan, stepped, rois = spectral.scan(), grating.scan(), (Roi.circle("a", 20, 20, 8),)
-    tomosplit.save_scan(path := folder / "scan.h5", scan)
-    tomosplit.save_scan(folder / "grating.h5", stepped)
-    np.save(folder / "scan.npy", scan.data)
-    scipy.io.savemat(folder / "scan.mat", {"counts": scan.data})
-    tifffile.imwrite(folder / "scan.tif", scan.data)
-    zarr.save(folder / "scan.zarr", scan.data)
-    said = {"axes": "energy,theta,y,x", "angle_step_deg": 3, "beam": "parallel"}
-    for ending in ("h5", "npy", "mat", "tif", "zarr"):
-        file = folder / f"scan.{ending}"
-        yield (
-            f"Read .{ending}",
-            partial(tomosplit.load, file, **said),
-            ("info", file, "--axes", said["axes"], "--angle-step", 3, "--beam", "parallel"),
-        )
-    out = ("-o", folder / "out.h5", "--overwrite")
-    yield (
-        "Corrections and axis",
-        partial(prepare, replace(scan, geometry=replace(scan.geometry, axis_offset=None))),
-        None,
-    )
-    yield (
-        "Retrieve and reconstruct",
-        partial(tomosplit.reconstruct, stepped),
-        ("reconstruct", folder / "grating.h5", *out),
-    )
-    yield "Reconstruct", partial(tomosplit.reconstruct, scan), ("reconstruct", path, *out)
-    yield (
-        "Denoise, quick",
-        partial(tomosplit.denoise, scan, preset="quick"),
-        ("denoise", path, "--preset", "quick", *out),
-    )
-    result = replace(tomosplit.denoise(scan, steps=0), rois=rois)
-    tomosplit.save(stored := folder / "result.h5", result)
-    yield "Measure an ROI", partial(tomosplit.measure, result, rois), ("measure", stored)
-    yield (
-        "Concentration maps",
-        lambda: Decomposition.tabulated(["water", "I", "Ba"], scan.channels).maps(result["attenuation"])[:],
-        None,
-    )
-    for ending in ("h5", "zarr", "ome.tif", "tif", "html"):
-        file = folder / f"export.{ending}"
-        yield f"Write .{ending}", partial(export, file, result, True), ("export", stored, "-o", file, "--overwrite")
-
-
-def features():
-    sizes = (
-        (specimen(channels=16, size=40, rows=8, views=60), meat(48, 4, 120)),
-        (specimen(channels=72, size=88, rows=56, views=160), meat(160, 40, 360)),
-    )
-    times = {}
-    for phantoms in sizes:
-        with tempfile.TemporaryDirectory() as folder:
-            for name, call, arguments in _times(*phantoms, Path(folder)):
-                times.setdefault(name, []).extend(
-                    [f"{timed(call)[1]:.2f}", f"{timed(command, *arguments)[1]:.1f}" if arguments else ""]
-                )
-    table(
-        "Seconds for 0.3 and 57 million values",
-        "Feature",
-        "Small, Python",
-        "Small, command",
-        "Large, Python",
-        "Large, command",
-    )
-    for name, seconds in times.items():
-        row(name, *seconds)
-
-
-def methods():
-    table(
-        "Seconds for a grating scan's three contrasts, at 20 steps or iterations",
-        "Method",
-        "1 x 48 x 48",
-        "4 x 96 x 96",
-    )
-    scans = meat(48, 1, 120).scan(), meat(96, 4, 240).scan()
-    for method in METHOD_TEXTS:
-        row(
-            method,
-            *(f"{timed(tomosplit.denoise, scan, method=method, steps=20, iterations=20)[1]:.1f}" for scan in scans),
-        )
-
-
 if __name__ == "__main__":
-    main(reconstruction, features, methods)
+    main(reconstruction)

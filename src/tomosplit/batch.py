@@ -6,8 +6,7 @@ from dataclasses import dataclass, replace
 from importlib.metadata import version
 from pathlib import Path
 
-import numpy as np
-
+from .analysis.trust import gain_verdict
 from .data import Scan
 from .data.workspace import MOST_BYTES_IN_MEMORY, Runner, Workspace, run_here
 from .description import Description
@@ -60,11 +59,8 @@ def fulfil(order: Order, progress: Progress, runner: Runner | None = None) -> li
             shutil.rmtree(finished)
         if folder.is_dir() and not any(folder.iterdir()):
             folder.rmdir()
-    lines = ["An interrupted run was resumed."] * resumed + list(result.notes)
-    for contrast, found in result.diagnostics.items():
-        if "gain_db" in found:
-            lines.append(f"{contrast}: the noise is estimated to be {np.median(found['gain_db']):.1f} dB below FBP's.")
-    return lines + [f"Wrote {path}" for path in written]
+    lines = ["An interrupted run was resumed." * resumed, *result.notes, gain_verdict(result)]
+    return [*filter(None, lines), *(f"Wrote {path}" for path in written)]
 
 
 def try_to_fulfil(order: Order, progress: Progress) -> tuple[bool, list[str]]:

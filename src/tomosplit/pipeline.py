@@ -7,13 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from .analysis.derived import check_bath, with_derived
 from .data import Grid, Result, Scan, Sinogram, Volume
 from .data.arrays import item
-from .data.grating import electrons_per_delta
 from .data.workspace import Workspace, slabs
 from .denoising.splits import split_views
 from .errors import InputError
-from .materials import Material
 from .preparation.alignment import align
 from .preparation.corrections import Corrector
 from .preparation.findings import Findings
@@ -44,8 +43,7 @@ def prepare(scan: Scan, recipe: Recipe | None = None, progress: Progress = silen
     recipe = recipe or Recipe()
     scan, findings = select(scan, recipe), Findings(recipe)
     progress(Update("Checking the scan", 0))
-    if recipe.bath:
-        Material.parse(recipe.bath)
+    check_bath(scan, recipe)
     check_coverage(scan.geometry)
     grid = scan.geometry.grid(recipe.size, recipe.voxel_size_mm)
     if not any(np.nan_to_num(scan.data[:, :, row]).any() for row in _rows_middle_first(scan.geometry.rows)):
@@ -64,6 +62,8 @@ def prepare(scan: Scan, recipe: Recipe | None = None, progress: Progress = silen
     geometry = replace(scan.geometry, axis_offset=offset, angles_deg=scan.geometry.angles_deg * (-1 if reverse else 1))
     if given is None:
         findings.note(f"The axis was found at column {geometry.axis_column:.2f} (offset {offset:+.2f}).")
+    elif given != scan.geometry.axis_offset and abs((own := align(mended[0], None, reverse)[0]) - given) > 1:
+        findings.note(f"The axis offset is set to {given:+.2f}, but the data show {own:+.2f}. Is it another scan's?")
     if reverse and recipe.reverse_rotation is None:
         findings.note("The data show the opposite direction of rotation, so the angles were negated.")
     if geometry.span_deg < 179 + np.rad2deg(np.ptp(geometry.fan_angles)):
@@ -88,7 +88,7 @@ def reconstruct(
 ) -> Result:
     """Corrections and FBP or FDK. Keywords are `Recipe` settings, such as `size=256` or `corrections=False`."""
     prepared = prepare(scan, (recipe or Recipe()).changed(**settings), progress)
-    return _with_derived(_reconstruct(prepared, workspace or Workspace(), progress, halves=False), scan)
+    return with_derived(_reconstruct(prepared, workspace or Workspace(), progress, halves=False), scan)
 
 
 def denoise(
@@ -154,7 +154,7 @@ def denoise(
         model=to_bytes(models) if models else None,
         notes=result.notes + stopped + tuple(note for outcome in outcomes.values() for note in outcome.notes),
     )
-    return _with_derived(result, scan)
+    return with_derived(result, scan)
 
 
 def _check_method(scan: Scan, recipe: Recipe) -> None:
@@ -181,7 +181,8 @@ def _reconstruct(prepared: Prepared, workspace: Workspace, progress: Progress, h
         parts = slabs(shape[1:], 16 if sinogram.geometry.beam == "cone" else 1)
         compute = partial(_mean_and_difference, run, sinogram, views)
         arrays = workspace.within(contrast).fill("plain", shape, parts, compute, "Reconstructing", progress)
-        plain[contrast] = Volume(item(arrays, 0), sinogram.channels, prepared.grid.voxel_mm, sinogram.unit)
+        channels = replace(sinogram.channels, open_beam=sinogram.open_beam())
+        plain[contrast] = Volume(item(arrays, 0), channels, prepared.grid.voxel_mm, sinogram.unit)
         diagnostics[contrast] = {"engine": run.engine.name}
         if halves:
             difference[contrast] = replace(plain[contrast], data=item(arrays, 1))
@@ -202,30 +203,3 @@ def _mean_and_difference(
         half /= 2
         volumes[0] += half
     return volumes
-
-
-def _with_derived(result: Result, scan: Scan) -> Result:
-    """Add the bath's own values, and the electron density that follows from delta."""
-    recipe, interferometer = result.recipe, scan.interferometer
-    energy = recipe.energy_kev or (interferometer.energy_kev if interferometer else None)
-    calibrated = "delta" in result.plain and interferometer is not None
-    offsets = {}
-    if recipe.bath:
-        if not energy:
-            raise InputError("The bath's values depend on the effective energy, which is unknown. Give the energy.")
-        bath = Material.parse(recipe.bath)
-        offsets = {"delta": bath.electron_density() / electrons_per_delta(energy)} if calibrated else {}
-        if scan.geometry.pixel_mm:
-            offsets["attenuation"] = float(bath.attenuation(energy))
-
-    def derived(volumes: Mapping[str, Volume], offsets: Mapping[str, float]) -> dict[str, Volume]:
-        found = {name: v.rescaled(offset=offsets[name]) if name in offsets else v for name, v in volumes.items()}
-        if calibrated and energy and volumes:
-            found["electron_density"] = found["delta"].rescaled(electrons_per_delta(energy), unit="1/nm^3")
-        return found
-
-    plain, denoised = derived(result.plain, offsets), derived(result.denoised, offsets)
-    diagnostics = {name: {**found, "bath": offsets.get(name, 0.0)} for name, found in result.diagnostics.items()}
-    return replace(
-        result, plain=plain, denoised=denoised, difference=derived(result.difference, {}), diagnostics=diagnostics
-    )

@@ -58,7 +58,7 @@ def middle_slice(prepared: Prepared, contrast: str, recipe: Recipe) -> np.ndarra
 def split_preview(prepared: Prepared, contrast: str, recipe: Recipe, channel: int, z: int) -> SplitPreview:
     sinogram, grid = with_axis(prepared, contrast, recipe), prepared.grid
     geometry, one = sinogram.geometry, sinogram.with_values(channel_range(sinogram.values, slice(channel, channel + 1)))
-    count = (sinogram.differential and recipe.phase_splits) or recipe.splits or choose_splits(geometry, grid)
+    count = recipe.splits_for(sinogram.differential) or choose_splits(geometry, grid)
     views = split_views(geometry, count)
     splits = Reconstructor(grid, recipe.filter, recipe.cutoff).splits(one, views, slice(z, z + 1))[:, 0, 0]
     given, target = (np.tensordot(weights[0], splits, 1) for weights in pairing(count, recipe.strategy))

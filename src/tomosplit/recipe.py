@@ -183,6 +183,9 @@ class Recipe(Settings):
         None, "model", "Model", "A saved model to apply instead of training. With steps above 0 it is fine-tuned."
     )
 
+    def splits_for(self, differential: bool) -> int | None:
+        return (differential and self.phase_splits) or self.splits
+
     def with_corrections(self, on: bool) -> Self:
         """Each correction automatic or off, whatever a run chose before."""
         return self.changed(

@@ -8,7 +8,7 @@ import tomosplit
 from tomosplit import Channels, InputError, Roi, Volume, analysis
 from tomosplit.analysis.quality import per_channel
 from tomosplit.analysis.trust import roi_verdict
-from tomosplit.simulation import rods
+from tomosplit.simulation import rods, specimen
 
 
 def test_statistics_and_cnr(result):
@@ -63,6 +63,20 @@ def test_decomposition_is_non_negative_least_squares():
         model.maps(replace(volume, unit="1/pixel"))
     with pytest.raises(InputError, match="too alike"):
         analysis.Decomposition.tabulated(["water", "H2O"], channels)
+
+
+@pytest.mark.parametrize("photons", [0, 0.3, 3])
+def test_channels_with_hardly_any_beam_change_no_concentration_and_make_no_edge(photons, tmp_path):
+    phantom = specimen(channels=32, size=40, rows=8, views=80)
+    phantom = replace(phantom, open_beam=np.where(np.arange(32) < 4, photons, 4 * phantom.open_beam))
+    tomosplit.save(tmp_path / "r.h5", tomosplit.reconstruct(phantom.scan()))
+    result, lens = tomosplit.load_result(tmp_path / "r.h5"), Roi("lens", "labels", np.argwhere(phantom.core(1)))
+    volume, (found,) = result["attenuation"], tomosplit.measure(result, [lens])
+    model = analysis.Decomposition.tabulated(["water", "I"], phantom.truth().channels)
+    true = model.concentrations(phantom.truth()[:][:, phantom.core(1)].mean(axis=1))
+    np.testing.assert_allclose(model.fitted_to(volume).concentrations(found.values.mean), true, rtol=0.08)
+    np.testing.assert_allclose(model.maps(volume)[:][:, phantom.core(1)].mean(axis=1), true, rtol=0.08)
+    assert [edge.lines[0].element for edge in found.edges] == ["I"]
 
 
 def test_edge_width_and_noise_power():

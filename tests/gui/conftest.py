@@ -11,6 +11,7 @@ from qtpy.QtCore import QEvent, QPoint, Qt
 from qtpy.QtWidgets import QApplication
 
 from tomosplit.gui.dock import ViewerWidget
+from tomosplit.gui.jobs import Lane
 from tomosplit.gui.launch import workbench_of
 
 
@@ -54,7 +55,7 @@ class User:
         self.idle()
 
     def idle(self):
-        self.wait(lambda: not self.dock.session.lane.busy and not self.dock.session.checking.busy)
+        self.wait(lambda: not any(lane.busy for lane in self.dock.session.findChildren(Lane)))
 
     def run(self):
         before = self.dock.inspect.regions.result

@@ -96,9 +96,9 @@ def test_a_stack_from_elsewhere_in_a_dock_of_its_own(viewer, qtbot, result):
     viewer.add_image(values(result)[:, 4] / 4, name="stack")
     inspect = viewer.window.add_plugin_dock_widget("tomosplit", "Inspect")[1]
     assert inspect.regions.volume.unit == "uncalibrated"
-    inspect.energies.set({"energy_start_kev": 18, "energy_step_kev": 26 / 23})
-    inspect.factor.setText("4")
-    inspect.factor.editingFinished.emit()
+    inspect.calibration.energies.set({"energy_start_kev": 18, "energy_step_kev": 26 / 23})
+    inspect.calibration.factor.setText("4")
+    inspect.calibration.factor.editingFinished.emit()
     inspect.regions.add([Roi.circle("lens", 17.2, 23.9, 2)])
     qtbot.waitUntil(lambda: bool(inspect.regions.measurements and inspect.regions.measurements[0].edges))
     (found,) = inspect.regions.measurements

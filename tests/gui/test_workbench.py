@@ -1,7 +1,9 @@
 import gc
+import shutil
 import threading
 import weakref
 
+import h5py
 import numpy as np
 import pytest
 from helpers import values
@@ -12,6 +14,7 @@ from superqt import QCollapsible
 
 import tomosplit
 from tomosplit.gui.canvas import VIEWS
+from tomosplit.simulation import rods
 
 
 def test_from_open_to_export_the_dock_equals_python(user, scan_file, result, tmp_path):
@@ -77,7 +80,7 @@ def test_the_demos_with_stop_and_keep(user, name, layers):
     assert not dock.footer.error.text()
 
 
-def test_cancel_a_second_run_and_another_scan_in_mid_run(user, scan_file):
+def test_only_cancel_ends_a_run(user, scan_file, tmp_path, monkeypatch):
     dock = user.dock
     user.open(scan_file)
     user.type(user.field("steps"), "100000")
@@ -89,9 +92,27 @@ def test_cancel_a_second_run_and_another_scan_in_mid_run(user, scan_file):
     user.click(dock.footer.cancel)
     user.click(dock.denoise.run)
     user.wait(dock.footer.keep.isEnabled)
-    user.open(scan_file)
-    assert dock.data.run.isEnabled()
+
+    monkeypatch.setattr("qtpy.QtWidgets.QFileDialog.getSaveFileName", lambda *_: (str(tmp_path / "recipe.json"), ""))
+    user.click(dock.denoise.save_recipe)
+    user.wait((tmp_path / "recipe.json").exists)
+    tomosplit.save_scan(tmp_path / "other.h5", rods(channels=2, columns=32, views=40).scan())
+    dock.session.open([tmp_path / "other.h5"])
+    user.wait(lambda: dock.header.text().startswith("other"))
     assert not user.viewer.layers
+    user.click(dock.footer.keep)
+    assert user.result_after().name == scan_file.stem
+    assert dock.data.run.isEnabled()
+
+
+def test_a_file_that_contradicts_itself_can_be_put_right(user, scan_file, tmp_path):
+    with h5py.File(path := shutil.copy(scan_file, tmp_path), "a") as file:
+        del file["exchange/theta"]
+        file["exchange/theta"] = np.arange(61) * 6.0
+    user.open(path)
+    assert "60 views but 61 angles" in user.dock.data.missing.text()
+    user.type(user.dock.data.description.fields["angle_step_deg"], "6")
+    user.wait(user.dock.data.run.isEnabled)
 
 
 @pytest.mark.parametrize(

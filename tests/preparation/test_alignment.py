@@ -5,6 +5,7 @@ import pytest
 from helpers import counted_scan, fan, parallel, public, turn
 
 import tomosplit
+from tomosplit import Recipe
 from tomosplit.pipeline import prepare
 
 BEAMS = {
@@ -53,3 +54,11 @@ def test_the_real_quail():
     assert 275.5 + result.recipe.axis_offset == pytest.approx(275.3, abs=0.3)
     image = result["attenuation"][0, 0]
     assert np.median(image[image > 0.2]) == pytest.approx(0.4, abs=0.05)
+
+
+def test_another_scans_axis_is_used_but_noted():
+    scan = counted_scan(fan(turn(180), offset=2.0))
+    scan = replace(scan, geometry=replace(scan.geometry, axis_offset=None))
+    notes = [" ".join(prepare(scan, Recipe(axis_offset=offset)).notes) for offset in (2.4, -3)]
+    assert "axis" not in notes[0]
+    assert "set to -3.00, but the data show +" in notes[1]

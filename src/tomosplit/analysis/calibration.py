@@ -1,6 +1,7 @@
 """Energies from materials that are known to be in the sample."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 
@@ -21,7 +22,7 @@ def calibrate_channels(channels: Channels, spectra: Mapping[str, np.ndarray]) ->
     if len(spectra) < (1 if known else 2):
         raise InputError("Uncalibrated channels need the edges of two elements, each in an ROI of its own.")
     # An uncalibrated axis starts from a typical range, which only shapes the smooth background.
-    guess = channels if known else Channels.from_energies(np.linspace(20, 80, len(channels)))
+    guess = channels if known else replace(channels, energies_kev=np.linspace(20, 80, len(channels)))
     tabulated = {line.element.casefold(): line.energy_kev for line in edge_lines() if line.level == "K"}
     true, found = [], []
     for element, spectrum in spectra.items():
@@ -34,9 +35,8 @@ def calibrate_channels(channels: Channels, spectra: Mapping[str, np.ndarray]) ->
     if len(true) > 1 and (np.diff(np.array(found)[np.argsort(true)]) < np.ptp(guess.bounds_kev(), axis=1).min()).any():
         raise InputError("The edges found are not in the order of these elements' edges. Check which ROI holds which.")
     gain, offset = np.polyfit(found, true, 1) if len(true) > 1 else (1.0, true[0] - found[0])
-    return Channels.from_energies(
-        gain * guess.positions + offset, None if guess.edges_kev is None else gain * guess.edges_kev + offset
-    )
+    edges_kev = None if guess.edges_kev is None else gain * guess.edges_kev + offset
+    return replace(Channels.from_energies(gain * guess.positions + offset, edges_kev), open_beam=channels.open_beam)
 
 
 def effective_energy(delta: float, material: str, bath: str | None = None) -> float:

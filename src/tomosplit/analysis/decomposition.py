@@ -1,7 +1,7 @@
 """Maps of what a sample is made of."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations
 from typing import Self
 
@@ -17,10 +17,14 @@ MOST_MATERIALS = 8
 
 @dataclass(frozen=True, eq=False)
 class Decomposition:
-    """Non-negative least squares against (channel, material) mass attenuation `coefficients` in cm2/g."""
+    """Non-negative least squares against (channel, material) mass attenuation `coefficients` in cm2/g.
+
+    `weights` say how much each channel counts.
+    """
 
     names: tuple[str, ...]
     coefficients: np.ndarray
+    weights: np.ndarray | float = 1.0
 
     def __post_init__(self) -> None:
         channels, count = self.coefficients.shape
@@ -28,7 +32,8 @@ class Decomposition:
             raise InputError(
                 f"{channels} channels can separate 1 to {min(channels, MOST_MATERIALS)} materials, not {count}."
             )
-        scaled = self.coefficients / (np.linalg.norm(self.coefficients, axis=0) + 1e-300)
+        scaled = self.coefficients * np.sqrt(np.reshape(self.weights, (-1, 1)))
+        scaled /= np.linalg.norm(scaled, axis=0) + 1e-300
         if not np.isfinite(scaled).all() or np.linalg.cond(scaled) > 1e5:
             raise InputError(f"The spectra of {', '.join(self.names)} are too alike to separate. Leave one out.")
 
@@ -41,16 +46,27 @@ class Decomposition:
         energies = low + (high - low) * (np.arange(32) + 0.5) / 32
         formulas = [Material.parse(name, density_needed=False).formula for name in materials]
         columns = [Material(formula).attenuation(energies).mean(axis=1) for formula in formulas]
-        return cls(tuple(materials), np.reshape(columns, (len(columns), len(channels))).T)
+        return cls(tuple(materials), np.reshape(columns, (len(columns), len(channels))).T, channels.weights)
+
+    def fitted_to(self, volume: Volume) -> Self:
+        """The same with the weights of a volume's channels. It refuses a volume that it cannot decompose."""
+        if volume.unit != "1/cm":
+            raise InputError(
+                f"Concentrations need values in 1/cm, and these are {volume.unit}. Give the factor or pixel size."
+            )
+        self._check_channels(len(volume.channels))
+        return replace(self, weights=volume.channels.weights)
+
+    def _check_channels(self, count: int) -> None:
+        if count != len(self.coefficients):
+            raise InputError(f"The coefficients have {len(self.coefficients)} channels and the data {count}.")
 
     def concentrations(self, attenuation: np.ndarray) -> np.ndarray:
         """(material, ...) in mg/ml, from (channel, ...) attenuation in 1/cm."""
-        if len(attenuation) != len(self.coefficients):
-            raise InputError(
-                f"The coefficients have {len(self.coefficients)} channels and the data {len(attenuation)}."
-            )
-        gram, count = self.coefficients.T @ self.coefficients, len(self.names)
-        products = self.coefficients.T @ attenuation.reshape(len(attenuation), -1)
+        self._check_channels(len(attenuation))
+        weighted = self.coefficients.T * self.weights
+        gram, count = weighted @ self.coefficients, len(self.names)
+        products = weighted @ attenuation.reshape(len(attenuation), -1)
         best, explained = np.zeros(products.shape), np.zeros(products.shape[1])
         # The answer is the best plain fit to a subset of the materials that needs no negative amount.
         for subset in (list(chosen) for size in range(1, count + 1) for chosen in combinations(range(count), size)):
@@ -64,24 +80,16 @@ class Decomposition:
 
     def maps(self, volume: Volume) -> Volume:
         """One channel for each material, computed where it is sliced."""
-        require_attenuation(volume)
+        fitted = self.fitted_to(volume)
 
         def read(box: Box) -> np.ndarray:
             planes = [
-                self.concentrations(volume[:, z, box[2], box[3]])[box[0]] for z in range(box[1].start, box[1].stop)
+                fitted.concentrations(volume[:, z, box[2], box[3]])[box[0]] for z in range(box[1].start, box[1].stop)
             ]
             return np.stack(planes, axis=1, dtype=np.float32)
 
-        self.concentrations(np.zeros(len(volume.channels)))
         return Volume(
             LazyArray((len(self.names), *volume.shape[1:]), read), Channels(self.names), volume.voxel_mm, "mg/ml"
-        )
-
-
-def require_attenuation(volume: Volume) -> None:
-    if volume.unit != "1/cm":
-        raise InputError(
-            f"Concentrations need values in 1/cm, and these are {volume.unit}. Give the factor or pixel size."
         )
 
 
@@ -90,8 +98,9 @@ def subtraction_map(volume: Volume, below: tuple[float, float], above: tuple[flo
     weights = np.zeros(len(volume.channels), np.float32)
     for sign, (low, high) in ((-1, below), (1, above)):
         inside = (volume.channels.positions >= low) & (volume.channels.positions <= high)
+        inside &= volume.channels.weights > 0
         if not inside.any():
-            raise InputError(f"No channel lies between {low:.4g} and {high:.4g}. Widen the window.")
+            raise InputError(f"No measured channel lies between {low:.4g} and {high:.4g}. Widen the window.")
         weights += sign * inside / inside.sum()
     used = np.flatnonzero(weights) if weights.any() else np.zeros(1, int)
     channels = slice(used[0], used[-1] + 1)

@@ -21,6 +21,8 @@ SIGNIFICANCE = 4.5
 LEAST_JUMP, LEAST_RISE = 0.02, 0.1
 # Relative to the energy: neighbouring elements' K edges are further apart than this, and detectors sharper.
 CLOSEST, WIDEST = 0.02, 0.05
+# The rise from channels that are starved of photons to the others would pass for an edge.
+LEAST_WEIGHT = 0.05
 
 
 @dataclass(frozen=True)
@@ -51,6 +53,7 @@ def find_edges(channels: Channels, spectrum: np.ndarray, error: np.ndarray | Non
         return ()
     bounds = channels.bounds_kev()
     usable = np.isfinite(spectrum) & (channels.energies_kev > 0) & (True if error is None else error > 0)
+    usable &= channels.weights > LEAST_WEIGHT
     order = np.flatnonzero(usable)[np.argsort(channels.energies_kev[usable])]
     if len(order) < 2 or not np.ptp(spectrum[order]):
         return ()

@@ -8,14 +8,20 @@ from numpy.typing import ArrayLike
 
 from ..errors import InputError
 
+ENOUGH_PHOTONS = 50
+
 
 @dataclass(frozen=True, eq=False)
 class Channels:
-    """A label for each channel and, when calibrated, its energy. A tube's kV is a label, not an energy."""
+    """A label for each channel and, when calibrated, its energy. A tube's kV is a label, not an energy.
+
+    A result's channels also know their `open_beam`, the photons per pixel without the sample.
+    """
 
     labels: tuple[str, ...]
     energies_kev: np.ndarray | None = None
     edges_kev: np.ndarray | None = None
+    open_beam: np.ndarray | None = None
 
     @classmethod
     def uncalibrated(cls, count: int) -> Self:
@@ -39,7 +45,8 @@ class Channels:
         start, stop, _ = part.indices(len(self))
         energies = None if self.energies_kev is None else self.energies_kev[start:stop]
         edges = None if self.edges_kev is None else self.edges_kev[start : stop + 1]
-        return Channels(self.labels[start:stop], energies, edges)
+        beam = None if self.open_beam is None else self.open_beam[start:stop]
+        return Channels(self.labels[start:stop], energies, edges, beam)
 
     @property
     def step_kev(self) -> float | None:
@@ -53,6 +60,14 @@ class Channels:
     def positions(self) -> np.ndarray:
         """What to plot against: the energies, or else the indices."""
         return np.arange(len(self), dtype=float) if self.energies_kev is None else self.energies_kev
+
+    @property
+    def weights(self) -> np.ndarray:
+        """How much each channel counts in a fit. With few photons, and far fewer than the rest, it reads too low."""
+        if self.open_beam is None or not self.open_beam.any():
+            return np.ones(len(self))
+        enough = min(ENOUGH_PHOTONS, 0.2 * np.quantile(self.open_beam[self.open_beam > 0], 0.75))
+        return np.minimum(self.open_beam / enough, 1) ** 2
 
     @property
     def axis_title(self) -> str:

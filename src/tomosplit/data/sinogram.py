@@ -44,6 +44,11 @@ class Sinogram:
             return "1" if self.calibrated else "uncalibrated"
         return "1/cm" if self.geometry.pixel_mm else "1/pixel"
 
+    @property
+    def pitch(self) -> float:
+        """The pitch at the axis in the reconstruction's unit of length. A derivative has divided it out already."""
+        return 1.0 if self.differential or not self.geometry.pitch_mm else self.geometry.pitch_mm / 10
+
     def open_beam(self) -> np.ndarray | None:
         """Each channel's mean open-beam count, which is 0 where it saw no beam."""
         if self.photons is None:

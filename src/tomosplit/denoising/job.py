@@ -37,7 +37,7 @@ class Job:
     @property
     def splits(self) -> int | None:
         """The number of splits that the recipe asks for in this contrast."""
-        return (self.sinogram.differential and self.recipe.phase_splits) or self.recipe.splits
+        return self.recipe.splits_for(self.sinogram.differential)
 
     def chose_splits(self, count: int) -> dict[str, int]:
         return {"phase_splits" if self.sinogram.differential else "splits": count}

@@ -17,7 +17,9 @@ from torch.nn.functional import pad
 from ..analysis.edges import smoothed
 from ..data import Channels, Patch
 from ..data.arrays import Box, widen
+from ..progress import Progress, part_of, track
 
+STAGE = "Looking for rare features"
 # Channels are pooled into this many groups for the search, which still resolves an absorption edge.
 GROUPS = 16
 LEVELS = 3
@@ -67,12 +69,13 @@ def channel_groups(noise: np.ndarray) -> np.ndarray:
     return (weights / weights.sum(axis=1, keepdims=True)).astype(np.float32)
 
 
-def find_blobs(residual: np.ndarray, noise: np.ndarray, voxels: int) -> list[Blob]:
+def find_blobs(residual: np.ndarray, noise: np.ndarray, voxels: int, progress: Progress) -> list[Blob]:
     """Blobs in a (channel, z, y, x) residual, given a sample of its noise. The whole volume has `voxels`."""
     residual = residual.copy()
     blobs: list[Blob] = []
-    levels = [_Level(level, sample, voxels) for level, sample in enumerate(_pyramid(noise))]
-    for _ in range(4):
+    samples = track(_pyramid(noise), STAGE, part_of(STAGE, 0, 2, progress))
+    levels = [_Level(level, sample, voxels) for level, sample in enumerate(samples)]
+    for _ in track(range(4), STAGE, part_of(STAGE, 1, 2, progress)):
         scores = [level.standardise(values) for level, values in zip(levels, _pyramid(residual))]
         peaks = sorted((peak for level, z in zip(levels, scores) for peak in level.peaks(z)), reverse=True)
         taken = np.zeros(residual.shape[1:], bool)
@@ -93,7 +96,7 @@ def find_blobs(residual: np.ndarray, noise: np.ndarray, voxels: int) -> list[Blo
     return blobs
 
 
-def lone_blobs(plain: np.ndarray, noise: np.ndarray, voxels: int) -> list[Blob]:
+def lone_blobs(plain: np.ndarray, noise: np.ndarray, voxels: int, progress: Progress) -> list[Blob]:
     """Small blobs in those (channel, z, y, x) channels that stand out from their noise in only a few places."""
     smooth, chance = (_pyramid(values)[0].reshape(len(values), -1) for values in (plain, noise))
     departure = np.abs(smooth - np.median(smooth, axis=1, keepdims=True))
@@ -102,7 +105,7 @@ def lone_blobs(plain: np.ndarray, noise: np.ndarray, voxels: int) -> list[Blob]:
         return []
     # A faint, widespread pattern, such as beam hardening, is no blob.
     local = plain[sparse] - _smooth(plain[sparse], 4)
-    blobs = find_blobs(local, noise[sparse], voxels)
+    blobs = find_blobs(local, noise[sparse], voxels, progress)
     return [blob for blob in blobs if np.ptp(np.nonzero(blob.weight == 1), axis=1).max() <= WIDEST_LONE]
 
 

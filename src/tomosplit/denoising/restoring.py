@@ -10,12 +10,21 @@ from ..data import Array, LazyArray, Patch, Sinogram, blocks
 from ..data.arrays import Box, moved, widen
 from ..data.workspace import SLAB_VALUES, Arrays, Workspace, slabs
 from ..preparation.noise import view_noise
-from ..progress import Progress, Update, part_of, track
+from ..progress import Progress, part_of, track
 from ..reconstruction import Reconstructor
-from .rare import GROUPS, HALO, MOST_BLOBS, Blob, channel_groups, find_blobs, lone_blobs, spectral_patch, steadied
+from .rare import (
+    GROUPS,
+    HALO,
+    MOST_BLOBS,
+    STAGE,
+    Blob,
+    channel_groups,
+    find_blobs,
+    lone_blobs,
+    spectral_patch,
+    steadied,
+)
 from .splits import mean_and_noise, split_views
-
-STAGE = "Looking for rare features"
 
 
 class Restored(NamedTuple):
@@ -44,8 +53,9 @@ def restore(
         plain, noise = mean_and_noise(splits[:, :, wide])
         lost = plain - denoised[:, wide]
         # A component that is nearly empty gave the basis and the network too little to learn from.
-        lone = lone_blobs(plain, noise, voxels)
-        blobs, patches = _left_out(left, basis, lone, reconstruct, wide, voxels, report) if left else (lone, [])
+        first, second, third = (part_of(STAGE, index, 3, report) for index in range(3))
+        lone = lone_blobs(plain, noise, voxels, first)
+        blobs, patches = _left_out(left, basis, lone, reconstruct, wide, voxels, second) if left else (lone, [])
         overflow = len(blobs) >= MOST_BLOBS
 
         def put_back(blob: Blob, part: slice, core: np.ndarray | float = 0.0) -> None:
@@ -58,8 +68,8 @@ def restore(
 
         for blob in blobs:
             put_back(blob, slice(None), blob.core)
-        for part in track(blocks(len(plain), GROUPS), STAGE, part_of(STAGE, 9, 10, report)):
-            for blob in find_blobs(lost[part], noise[part], voxels):
+        for index, part in enumerate(groups := blocks(len(plain), GROUPS)):
+            for blob in find_blobs(lost[part], noise[part], voxels, part_of(STAGE, index, len(groups), third)):
                 put_back(blob, part)
                 blobs.append(blob)
         middles = [[(part.start + part.stop - 1) // 2 for part in blob.box] for blob in blobs]
@@ -102,18 +112,16 @@ def _left_out(
     middle_row = left.values[:, :, left.geometry.rows // 2][:, :, None]
     channel_noise = view_noise(middle_row, left.geometry, 1).std(axis=(1, 2, 3))
     groups, steady = channel_groups(channel_noise), partial(steadied, left.channels, channel_noise, basis)
-    reading = part_of(STAGE, 0, 2, progress)
+    reading, searching, rebuilding, patching = (part_of(STAGE, index, 4, progress) for index in range(4))
     halves = reconstruct.splits(_grouped(left, groups, reading), split_views(left.geometry, 2), slab, reading)
-    progress = part_of(STAGE, 1, 2, progress)
-    progress(Update(STAGE, 0))
     grouped, noise = halves.mean(axis=0), (halves[0] - halves[1]) / 2
     scale = noise.std(axis=(1, 2, 3), keepdims=True) + 1e-30
     grouped, noise = grouped / scale, noise / scale
-    blobs, patches = find_blobs(grouped, noise, voxels) + known, []
+    blobs, patches = find_blobs(grouped, noise, voxels, searching) + known, []
     if blobs:
         around = _around([blob.box for blob in blobs])
-        every_channel = reconstruct(left, (moved(around[0], slab.start), *around[1:]), progress)
-    for blob in track(blobs, STAGE, progress):
+        every_channel = reconstruct(left, (moved(around[0], slab.start), *around[1:]), rebuilding)
+    for blob in track(blobs, STAGE, patching):
         within = (slice(None), *blob.box)
         local = every_channel[(slice(None), *(moved(a, -b.start) for a, b in zip(blob.box, around)))]
         patches.append(patch := spectral_patch(blob, local, steady, grouped[within], noise[within]))

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from .layers import LayerData, residual_layer, shown_by
+from .layers import MAP, LayerData, residual_layer, shown_by
 from .roi_layers import MARK
 
 VIEWS = ("Denoised", "FBP", "Side by side", "Residual", "3D", "Energy cube")
@@ -51,7 +51,7 @@ def show_view(viewer: Any, layer: Any, view: str) -> None:
         view, [layer]
     )
     for other in viewer.layers:
-        if other in wanted or shown_by(other) or "tomosplit_map" in other.metadata:
+        if other in wanted or shown_by(other) or MAP in other.metadata:
             other.visible = other in wanted
     moved = False
     if plain is not layer:

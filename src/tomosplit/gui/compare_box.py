@@ -8,7 +8,6 @@ from qtpy.QtWidgets import QCheckBox, QDialog, QFileDialog, QGridLayout, QTextBr
 import tomosplit
 
 from ..io import load_result
-from ..io.files import write_bytes
 from ..progress import Progress
 from ..recipe import DEFAULT_METHODS, METHOD_TEXTS
 from .regions import Regions
@@ -74,8 +73,4 @@ class CompareBox(QWidget):
 
     def _save(self) -> None:
         if path := QFileDialog.getSaveFileName(self.dialog, "Save the report", "comparison.html", "*.html")[0]:
-            report, inputs = self.report, self.session.scan.sources if self.session.scan else ()
-            self.session.lane.submit(
-                lambda _: write_bytes(Path(path), report, True, inputs),
-                lambda _: self.session.told.emit(f"Wrote {path}"),
-            )
+            self.session.write(Path(path), lambda: self.report)

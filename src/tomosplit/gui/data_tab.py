@@ -8,7 +8,6 @@ from qtpy.QtCore import Signal
 from qtpy.QtWidgets import QFileDialog, QMenu, QWidget
 
 from ..description import Description, sidecar_path
-from ..io.files import write_bytes
 from ..io.summary import describe_survey
 from .data_preview import DataPreview
 from .dock import ViewerWidget
@@ -93,12 +92,8 @@ class DataTab(QWidget):
             self.menu.addAction(title).triggered.connect(lambda checked=False, paths=paths: self.session.open(paths))
 
     def _keep(self) -> None:
-        session = self.session
-        path, values = sidecar_path(session.paths), self.description.values()
-        session.lane.submit(
-            lambda _: write_bytes(path, Description().changed(**values).to_toml().encode(), overwrite=True),
-            lambda _: session.told.emit(f"Wrote {path.name}."),
-        )
+        values = self.description.values()
+        self.session.write(sidecar_path(self.session.paths), lambda: Description().changed(**values).to_toml().encode())
 
     def _opened(self) -> None:
         scan, survey = self.session.scan, self.session.survey
@@ -108,7 +103,7 @@ class DataTab(QWidget):
             widget.setVisible(scan is not None)
         if survey:
             self.description.set(dict(survey.description))
-            if survey.missing:
+            if scan is None:
                 self.describing.expand(animate=False)
         if scan and scan.data.shape != self.shape:
             self.shape = scan.data.shape
@@ -121,5 +116,6 @@ class DataTab(QWidget):
         scan, survey, prepared = self.session.scan, self.session.survey, self.session.prepared
         lines = describe_survey(survey) if survey else ["A simulated scan."] if scan else [WELCOME]
         lines += list(prepared.notes[len(prepared.scan.notes) :]) if prepared else []
-        say(self.missing, "\n".join(line for line in lines if line.startswith("Missing")))
+        missing = [line for line in lines if line.startswith("Missing")]
+        say(self.missing, "\n".join(missing) or (survey.conflict if survey else ""))
         self.summary.setText("\n".join(line for line in lines if not line.startswith(("Missing", "Scan"))))

@@ -11,7 +11,6 @@ import tomosplit
 
 from ..data import Roi, Scan
 from ..io import load_recipe
-from ..io.files import write_bytes
 from ..progress import Progress, Update
 from ..recipe import METHOD_TEXTS, Recipe
 from .compare_box import CompareBox
@@ -41,9 +40,10 @@ class DenoiseTab(QWidget):
         self.live = row(self.losses, self.picture)
         self.live.hide()
         self.save_model = button("Save model…", "Keep the last run's networks for another scan", self._save_model)
+        self.save_recipe = button("Save recipe…", "Write the current settings as JSON", self._save_recipe)
         files = row(
             button("Load recipe…", "Take the settings from a JSON file or a result", self._load_recipe),
-            button("Save recipe…", "Write the current settings as JSON", self._save_recipe),
+            self.save_recipe,
             self.save_model,
         )
         self.save_model.setEnabled(False)
@@ -61,12 +61,12 @@ class DenoiseTab(QWidget):
         )
         stack(self, body, self.run, grow=body, margin=4)
         session.lane.checked.connect(self._checked)
-        session.recipe_changed.connect(self._settings_changed)
-        session.prepared_changed.connect(self._settings_changed)
+        session.recipe_changed.connect(self.refresh)
+        session.prepared_changed.connect(self.refresh)
 
     def start(self, rois: tuple[Roi, ...] = ()) -> None:
         scan, recipe = self.session.scan, self.session.recipe()
-        if not (scan and recipe) or self.session.lane.busy:
+        if not (scan and recipe) or self.session.obstacle():
             return
 
         def work(progress: Progress) -> list[LayerData]:
@@ -96,7 +96,7 @@ class DenoiseTab(QWidget):
         if volume is not None:
             self.picture.show_images({"Preview": np.asarray(volume[len(volume.data) // 2, 0])})
 
-    def _settings_changed(self) -> None:
+    def refresh(self) -> None:
         recipe, prepared = self.session.recipe(), self.session.prepared
         if recipe:
             text = METHOD_TEXTS[recipe.method]
@@ -116,7 +116,7 @@ class DenoiseTab(QWidget):
 
     def _load_recipe(self) -> None:
         if path := QFileDialog.getOpenFileName(self, "Load a recipe", "", "Recipes and results (*.json *.h5 *.tif)")[0]:
-            self.session.lane.submit(
+            self.session.filing.submit(
                 lambda _: load_recipe(path), lambda recipe: self.session.set_settings(dict(recipe))
             )
 
@@ -130,8 +130,4 @@ class DenoiseTab(QWidget):
     def _save(self, content: bytes, name: str) -> None:
         # The dialog has asked before it gives the name of a file that exists.
         if path := QFileDialog.getSaveFileName(self, "Save", name, f"*{Path(name).suffix}")[0]:
-            inputs = self.session.scan.sources if self.session.scan else ()
-            self.session.lane.submit(
-                lambda _: write_bytes(Path(path), content, True, inputs),
-                lambda _: self.session.told.emit(f"Wrote {path}"),
-            )
+            self.session.write(Path(path), lambda: content)

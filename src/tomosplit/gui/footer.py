@@ -1,6 +1,7 @@
 """The stage, its progress, the two ways to stop it, and the last message."""
 
 import time
+from functools import partial
 
 from qtpy.QtWidgets import QProgressBar, QWidget
 
@@ -10,33 +11,33 @@ from .widgets import button, label, row, say, stack
 
 
 def duration(seconds: float) -> str:
-    return (
-        f"{seconds:.0f} s"
-        if seconds < 100
-        else f"{seconds / 60:.0f} min"
-        if seconds < 6000
-        else f"{seconds / 3600:.0f} h"
-    )
+    if seconds < 100:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:.0f} h"
 
 
 class Footer(QWidget):
-    def __init__(self, lane: Lane):
+    """It follows the first of its lanes that is busy."""
+
+    def __init__(self, *lanes: Lane):
         super().__init__()
-        self.lane, self.stage, self.began = lane, "", (0.0, 0.0)
+        self.lanes, self.stage, self.began = lanes, "", (0.0, 0.0)
+        self.followed: Lane | None = None
         self.bar = QProgressBar()
         self.bar.setRange(0, 1000)
         self.keep = button(
-            "Stop and keep", "End the training now, and denoise with the best weights so far", lane.stop_training
+            "Stop and keep", "End the training now, and denoise with the best weights so far", lanes[0].stop_training
         )
         self.cancel = button("Cancel", "Abandon this job", self._cancel)
         self.working, self.status, self.error = row(self.bar, self.keep, self.cancel), label(), label()
         self.error.setObjectName("error")
         self.bar.setTextVisible(False)
         stack(self, self.status, self.error, self.working)
-        lane.progressed.connect(self._show)
-        lane.failed.connect(self.fail)
-        lane.busy_changed.connect(self._busy)
-        self._busy(False)
+        for lane in lanes:
+            lane.progressed.connect(partial(self._show, lane))
+            lane.failed.connect(self.fail)
+            lane.busy_changed.connect(self._follow)
+        self.working.hide()
         self.tell("")
 
     def tell(self, text: str) -> None:
@@ -47,17 +48,22 @@ class Footer(QWidget):
         say(self.error, text if len(text) < 400 else f"{text[:400]}…")
 
     def _cancel(self) -> None:
-        self.lane.cancel()
+        if self.followed:
+            self.followed.cancel()
         self.tell("Cancelled.")
 
-    def _busy(self, busy: bool) -> None:
-        self.working.setVisible(busy)
-        self.keep.setEnabled(False)
-        self.bar.setValue(0)
-        self.stage = ""
-        self.tell("Starting" * busy)
+    def _follow(self) -> None:
+        lane = next((lane for lane in self.lanes if lane.busy), None)
+        if lane is not self.followed:
+            self.followed, self.stage = lane, ""
+            self.working.setVisible(lane is not None)
+            self.keep.setEnabled(False)
+            self.bar.setValue(0)
+            self.tell("Starting" if lane else "")
 
-    def _show(self, update: Update) -> None:
+    def _show(self, lane: Lane, update: Update) -> None:
+        if lane is not self.followed:
+            return
         now = time.monotonic()
         if update.stage != self.stage:
             self.stage, self.began = update.stage, (now, update.fraction)

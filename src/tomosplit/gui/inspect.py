@@ -8,27 +8,25 @@ from typing import Any
 import numpy as np
 from napari.layers import Image, Labels, Shapes
 from qtpy.QtCore import QTimer, Signal
-from qtpy.QtWidgets import QCheckBox, QFileDialog, QTabWidget
+from qtpy.QtWidgets import QFileDialog, QTabWidget
 
 from ..data import Channels, Result
-from ..description import Description
+from ..data.contrasts import contrast_title
 from ..errors import InputError
 from ..io import load_rois
-from ..io.loading import described_channels
-from ..io.tables import number
 from . import canvas
+from .calibration import CalibrationForm, calibrated_result, is_spectral
 from .dock import ViewerWidget
-from .edges_panel import EdgesPanel, MaterialsPanel
-from .forms import Form
+from .edges_panel import EdgesPanel
 from .jobs import Lane
-from .layers import LayerData, as_result, placement, shown_by, with_channels
+from .layers import CALIBRATION, KEY, LayerData, as_result, placement, shown_by, with_channels
+from .materials_panel import MaterialsPanel
 from .regions import Regions
 from .roi_table import RoiTable
 from .spectrum_panel import SpectrumPanel
 from .trust_panel import TrustPanel
-from .widgets import button, choice, entry, folded, label, refill, row, say, scrolling, stack
+from .widgets import button, choice, folded, label, refill, row, say, scrolling, stack
 
-CALIBRATION = "tomosplit_calibration"
 TOOLS = {
     "Ellipse": "Drag to draw an elliptical ROI",
     "Rectangle": "Drag to draw a rectangular ROI",
@@ -50,14 +48,8 @@ class Inspect(ViewerWidget):
         self.flip = button("Flip", "Switch between the denoised image and the FBP", self._flip)
         self.tools = {name: button(name, tip, partial(self._tool, name)) for name, tip in TOOLS.items()}
         self.tool_row = row(*self.tools.values(), button("Load…", "Add ROIs from a JSON or CSV file", self._load))
-        self.spectral = QCheckBox("The first of three axes is energy")
-        self.spectral.setToolTip("Tick for one slice in several channels")
-        self.energies = Form(Description.settings("energy"), "uncalibrated")
-        self.factor = entry(
-            "uncalibrated", "What the layer's values are multiplied by to give 1/cm", self._calibration_edited
-        )
-        self.energies.rows.addRow("Factor to 1/cm", self.factor)
-        self.calibration = folded("Calibrate this layer", self.spectral, self.energies)
+        self.calibration = CalibrationForm()
+        self.calibrating = folded("Calibrate this layer", self.calibration)
         self.table, self.message = RoiTable(self.regions), label()
         self.message.setObjectName("error")
         self.spectrum, self.trust = SpectrumPanel(self.regions), TrustPanel(self.regions)
@@ -72,7 +64,7 @@ class Inspect(ViewerWidget):
             self.panels.addTab(panel, title)
         top = row(self.source, self.view, self.flip)
         top.layout().setStretch(0, 2)
-        body = scrolling(top, self.calibration, self.tool_row, self.table, self.panels, self.message, grow=self.panels)
+        body = scrolling(top, self.calibrating, self.tool_row, self.table, self.panels, self.message, grow=self.panels)
         stack(self, body, grow=body, margin=2)
         self.setMinimumWidth(400)
         self._connect()
@@ -85,15 +77,11 @@ class Inspect(ViewerWidget):
         self._hover.setSingleShot(True)
         self._hover.setInterval(30)
         self._hover.timeout.connect(self._probe)
-        self.spectral.clicked.connect(self._calibration_edited)
-        self.energies.changed.connect(self._calibration_edited)
+        self.calibration.changed.connect(self._inspect)
         self.regions.changed.connect(self._draw)
         self.panels.currentChanged.connect(self._draw)
         self.spectrum.channel_chosen.connect(self._go_to_channel)
         self.materials.calibrated.connect(self._recalibrate)
-        self.materials.energy_found.connect(
-            lambda kev: self._fail(f"The effective energy is {kev:.2f} keV. Run with it to apply it.")
-        )
         for signal in (self.lane.failed, self.regions.lane.failed, self.spectrum.failed):
             signal.connect(self._fail)
         self.lane.busy_changed.connect(lambda busy: self._fail("") if busy else None)
@@ -161,7 +149,8 @@ class Inspect(ViewerWidget):
         layer = self.images[self.source.currentIndex()] if self.images else None
         shown, self.channel, self.spectrum.probe = layer is not None and shown_by(layer), 0, None
         self.spectrum.tabulated, self.materials.decomposition = [], None
-        self.calibration.setVisible(layer is not None and not shown)
+        self.calibrating.setVisible(layer is not None and not shown)
+        self.calibration.show_layer(None if shown else layer)
         self.tool_row.setEnabled(layer is not None)
         self.flip.setEnabled(bool(shown and shown.result.denoised and shown.result.plain))
         if layer is None:
@@ -178,46 +167,24 @@ class Inspect(ViewerWidget):
         self.source_changed.emit()
 
     def _inspect_other(self, layer: Any) -> None:
-        """A layer from elsewhere keeps what the user said about it."""
-        said = {item.name: None for item in Description.settings("energy")} | layer.metadata.get(CALIBRATION, {})
-        spectral = bool(said.pop("spectral", False)) and layer.ndim == 3
-        factor, channels = said.pop("factor", ""), said.pop("channels", None)
-        self.energies.set(said)
-        self.factor.setText(factor)
-        self.spectral.setChecked(spectral)
-        self.spectral.setVisible(layer.ndim == 3)
-        result = as_result(layer, spectral)
-        self._fail("")
         try:
-            if factor and not (number(factor) or (0,))[0] > 0:
-                raise InputError(f"The factor {factor!r} is not a positive number. Correct it.")
-            channels = channels or described_channels(Description().changed(**said), len(result["attenuation"].data))
-            result = as_result(layer, spectral, channels, (number(factor) or (None,))[0])
+            result = calibrated_result(layer)
+            self._fail("")
         except InputError as error:
+            result = as_result(layer, is_spectral(layer))
             self._fail(str(error))
-        layer.metadata["tomosplit_result"] = lambda: result
-        self.regions.inspect(layer, result, "attenuation", min(3, layer.ndim - spectral))
-
-    def _calibration_edited(self) -> None:
-        if self.regions.image is not None:
-            values = self.energies.values()
-            spectral = self.spectral.isChecked() or any(values.values())
-            self.regions.image.metadata[CALIBRATION] = values | {
-                "spectral": spectral,
-                "factor": self.factor.text().strip(),
-            }
-            self._inspect()
+        self.regions.inspect(layer, result, "attenuation", min(3, layer.ndim - is_spectral(layer)))
 
     def _recalibrate(self, channels: Channels) -> None:
         layer = self.regions.image
         if shown := shown_by(layer):
             result = with_channels(shown.result, channels)
             for other in canvas.relatives(self.viewer, layer).values():
-                other.metadata["tomosplit"].result, other.metadata["energies_kev"] = result, channels.energies_kev
+                other.metadata[KEY].result, other.metadata["energies_kev"] = result, channels.energies_kev
                 for name, value in placement(result[shown.contrast]).items():
                     setattr(other, name, value)
         else:
-            layer.metadata.setdefault(CALIBRATION, {})["channels"] = channels
+            layer.metadata[CALIBRATION] = layer.metadata.get(CALIBRATION, {}) | {"channels": channels}
         self._inspect()
 
     def _show_view(self) -> None:
@@ -253,7 +220,7 @@ class Inspect(ViewerWidget):
         self.trust.channel, view = self.channel, self.view.currentText()
         named = {"Side by side": "FBP | denoised", "Residual": "FBP minus denoised", "FBP": "FBP"}.get(view, "denoised")
         parts = [volume.channels.labels[self.channel]] * (len(volume.channels) > 1 and view != canvas.VIEWS[5])
-        parts += [f"{self.regions.contrast.replace('_', ' ')}, {named}"] * self.flip.isEnabled()
+        parts += [f"{contrast_title(self.regions.contrast)}, {named}"] * self.flip.isEnabled()
         canvas.caption(self.viewer, "   ".join(parts))
         self.spectrum.show_channel(self.channel)
         self.table.show_channel(self.channel)

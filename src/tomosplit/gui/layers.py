@@ -7,10 +7,12 @@ import numpy as np
 
 from ..data import Channels, LazyArray, Result, Volume
 from ..data.arrays import item
+from ..data.contrasts import contrast_title
 from ..errors import InputError
 from ..recipe import Recipe
 
-KEY = "tomosplit"
+# Keys of a layer's metadata: what it shows, a sample's scan, a map's unit, and what the user said about it.
+KEY, SAMPLE, MAP, CALIBRATION = "tomosplit", "tomosplit_scan", "tomosplit_map", "tomosplit_calibration"
 LayerData = tuple[Any, dict[str, Any], str]
 
 
@@ -50,7 +52,7 @@ def placement(volume: Volume, dimensions: int = 4) -> dict[str, Any]:
 
 
 def image_layer(result: Result, contrast: str, role: str, volume: Volume, limits: tuple[float, float]) -> LayerData:
-    title = contrast.replace("_", " ") + " " if len(result) > 1 else ""
+    title = f"{contrast_title(contrast)} " * (len(result) > 1)
     metadata = {
         KEY: Shown(result, contrast, role, volume.data),
         "unit": volume.unit,
@@ -91,7 +93,7 @@ def map_layers(volume: Volume, like: Any, dimensions: int) -> list[LayerData]:
             "contrast_limits": (low, high if high > low else low + 1),
             "colormap": "magma",
         }
-        options |= same_place(like, dimensions) | {"rgb": False, "metadata": {"tomosplit_map": volume.unit}}
+        options |= same_place(like, dimensions) | {"rgb": False, "metadata": {MAP: volume.unit}}
         layers.append((data if dimensions == 3 else item(data, 0), options, "image"))
     return layers
 
@@ -124,7 +126,7 @@ def as_result(
     ]
     voxel_mm = float(sizes[-1]) if len(sizes) > 1 and np.allclose(sizes, sizes[-1]) else None
     volume = Volume(
-        data, channels or Channels.uncalibrated(shape[0]), voxel_mm, layer.metadata.get("tomosplit_map", "uncalibrated")
+        data, channels or Channels.uncalibrated(shape[0]), voxel_mm, layer.metadata.get(MAP, "uncalibrated")
     )
     return Result(
         {"attenuation": volume.rescaled(factor, unit="1/cm") if factor else volume}, Recipe(), name=layer.name

@@ -14,8 +14,9 @@ from ..io.exporting import export
 from ..pipeline import reconstruct
 from ..simulation import demo_scan
 from . import roi_layers
+from .calibration import calibrated_result
 from .launch import workbench_of
-from .layers import LayerData, as_result, placement, result_layers, shown_by
+from .layers import SAMPLE, LayerData, placement, result_layers, shown_by
 
 
 def get_reader(path: str | list[str]) -> Callable[[str | list[str]], list[Any]]:
@@ -45,8 +46,7 @@ def write(path: str, layers: Sequence[LayerData]) -> list[str]:
     """Write the top image's whole result, with the ROIs among the layers. napari has asked before replacing a file."""
     rebuilt = [Layer.create(*layer) for layer in layers]
     image = [layer for layer in rebuilt if isinstance(layer, Image)][-1]
-    shown, calibrated = shown_by(image), image.metadata.get("tomosplit_result")
-    result = shown.result if shown else calibrated() if calibrated else as_result(image)
+    result = shown.result if (shown := shown_by(image)) else calibrated_result(image)
     found = [item for layer in rebuilt if isinstance(layer, Shapes) for _, item in roi_layers.drawn(layer, image)]
     found += [item for layer in rebuilt if isinstance(layer, Labels) for _, item in roi_layers.painted(layer, image)]
     rois = tuple(item for item in found if isinstance(item, Roi))
@@ -60,7 +60,7 @@ def _sample(name: str) -> list[LayerData]:
     """The plain reconstruction, with the scan for the Workbench to denoise."""
     scan = demo_scan(name)
     layers = result_layers(reconstruct(scan))
-    layers[-1][1]["metadata"]["tomosplit_scan"] = lambda: scan
+    layers[-1][1]["metadata"][SAMPLE] = lambda: scan
     return layers
 
 

@@ -14,9 +14,10 @@ import tomosplit
 from ..data import Scan
 from ..description import Description
 from ..errors import InputError
-from ..io import is_result, load_result, survey
+from ..io import is_result, load_result
 from ..io.assembly import Survey
-from ..io.loading import stored_description, survey_array
+from ..io.files import write_bytes
+from ..io.loading import stored_description, survey_array, survey_to_correct
 from ..progress import Progress, Update
 from ..recipe import Recipe
 from .forms import Form
@@ -26,10 +27,15 @@ from .layers import LayerData, result_layers
 MOST_RECENT = 8
 # Settings that belong to one scan, and would be silently wrong on the next.
 OWN_GROUPS = ("selection", "grid", "axis", "corrections", "grating")
+# The previews apply these themselves, at once.
+LIVE_SETTINGS = {"axis_offset", "reverse_rotation", "filter", "cutoff"}
 
 
 class Session(QObject):
-    """`lane` runs what the user asked for, and `checking` keeps `prepared` in step with the settings."""
+    """`lane` runs the long jobs, and `checking` keeps `prepared` in step with the settings.
+
+    Opening a scan and writing a small file have lanes of their own, so that neither ends a run.
+    """
 
     opened = Signal()
     prepared_changed = Signal()
@@ -40,8 +46,9 @@ class Session(QObject):
 
     def __init__(self, parent: QObject):
         super().__init__(parent)
-        self.lane, self.checking, self.warming = Lane(self), Lane(self), Lane(self)
-        self.checking.failed.connect(self.failed)
+        self.lane, self.opening, self.filing, self.checking, self.warming = (Lane(self) for _ in range(5))
+        for lane in (self.filing, self.checking):
+            lane.failed.connect(self.failed)
         self.paths: list[Path] = []
         self.survey: Survey | None = None
         self.scan: Scan | None = None
@@ -85,25 +92,23 @@ class Session(QObject):
 
         def read(progress: Progress) -> Survey | list[LayerData]:
             progress(Update(f"Reading {files[0].name}", 0))
-            return (
-                result_layers(load_result(files[0]))
-                if is_result(files[0])
-                else survey(files, stored_description(files))
-            )
+            if is_result(files[0]):
+                return result_layers(load_result(files[0]))
+            return survey_to_correct(files, stored_description(files))
 
         def done(found: Survey | list[LayerData]) -> None:
             entries = ["\n".join(entry) for entry in [list(map(str, files)), *self.recent()]]
             self.store.setValue("recent", list(dict.fromkeys(entries))[:MOST_RECENT])
             if isinstance(found, Survey):
-                self._adopt(found.scan, found, partial(survey, files, stored=False), files)
+                self._adopt(found.scan, found, partial(survey_to_correct, files), files)
             else:
                 self.result_opened.emit(found)
 
-        self.lane.submit(read, done)
+        self.opening.submit(read, done)
 
     def open_array(self, array: Any, name: str) -> None:
         reread = partial(survey_array, array, name)
-        self.lane.submit(lambda _: reread(Description()), lambda found: self._adopt(found.scan, found, reread))
+        self.opening.submit(lambda _: reread(Description()), lambda found: self._adopt(found.scan, found, reread))
 
     def open_scan(self, make: Callable[[], Scan], then: Callable[[], None] = lambda: None) -> None:
         def work(progress: Progress) -> Scan:
@@ -114,7 +119,7 @@ class Session(QObject):
             self._adopt(scan)
             then()
 
-        self.lane.submit(work, done)
+        self.opening.submit(work, done)
 
     def describe(self, values: dict[str, Any]) -> None:
         """Read the same data again with another description. Until that works there is no scan to run on."""
@@ -122,9 +127,16 @@ class Session(QObject):
             return
         self.scan = None
         self._prepare()
-        self.lane.submit(
+        self.opening.submit(
             lambda _: reread(Description().changed(**values)),
             lambda found: self._adopt(found.scan, found, reread, self.paths),
+        )
+
+    def write(self, path: Path, content: Callable[[], bytes]) -> None:
+        """A small file, which the user has agreed to replace if it exists."""
+        inputs = self.scan.sources if self.scan else ()
+        self.filing.submit(
+            lambda _: write_bytes(path, content(), True, inputs), lambda _: self.told.emit(f"Wrote {path}")
         )
 
     def _adopt(
@@ -142,13 +154,7 @@ class Session(QObject):
 
     def _prepare(self) -> None:
         scan, recipe = self.scan, self.recipe()
-        # The previews apply the axis and the filter themselves, at once.
-        names = {item.name for item in Recipe.settings(*OWN_GROUPS)} - {
-            "axis_offset",
-            "reverse_rotation",
-            "filter",
-            "cutoff",
-        }
+        names = {item.name for item in Recipe.settings(*OWN_GROUPS)} - LIVE_SETTINGS
         wanted = Recipe().changed(**recipe.model_dump(include=names)) if scan and recipe else None
         if wanted is not None and wanted == self._checked:
             return
@@ -166,6 +172,6 @@ class Session(QObject):
 
     def obstacle(self) -> str:
         """Why nothing can be run now, if so."""
-        if self.lane.busy:
+        if self.lane.busy or self.opening.busy:
             return "a job is running"
         return "" if self.scan else "describe the file first" if self.survey else "open a scan first"

@@ -4,7 +4,7 @@ import numpy as np
 from qtpy.QtWidgets import QWidget
 
 from ..analysis.profiles import edge_width, line_profile, noise_power_spectrum
-from ..analysis.trust import roi_verdict
+from ..analysis.trust import gain_verdict, roi_verdict
 from ..data import Volume
 from ..data.contrasts import quantity_label
 from .plots import INK, Plot
@@ -87,4 +87,4 @@ class TrustPanel(QWidget):
         if gains is None:
             return "Only the methods auto and n2i estimate their gain."
         self.plot.line(volume.channels.positions, gains, ACCENT, 2)
-        return f"The noise, not counting blur, is estimated to be {np.median(gains):.1f} dB below FBP's."
+        return gain_verdict(self.regions.result)

@@ -2,13 +2,13 @@
 
 from typing import Any
 
-import numpy as np
 from qtpy.QtCore import QSize
 from qtpy.QtGui import QDragEnterEvent, QDropEvent
 from qtpy.QtWidgets import QTabWidget
 
 import tomosplit
 
+from ..analysis.trust import gain_verdict
 from ..hardware import may_have_gpu
 from .data_tab import DataTab
 from .denoise_tab import DenoiseTab
@@ -16,19 +16,17 @@ from .dock import ViewerWidget
 from .export_tab import ExportTab
 from .footer import Footer
 from .inspect import Inspect
-from .layers import KEY, LayerData
+from .layers import KEY, SAMPLE, LayerData
 from .session import Session
 from .splits_tab import SplitsTab
 from .widgets import label, stack
-
-SAMPLE = "tomosplit_scan"
 
 
 class Workbench(ViewerWidget):
     def __init__(self, napari_viewer: Any):
         super().__init__(napari_viewer)
         self.session = session = Session(self)
-        self.header, self.footer, self.tabs = label(), Footer(session.lane), QTabWidget()
+        self.header, self.footer, self.tabs = label(), Footer(session.lane, session.opening), QTabWidget()
         self.inspect = Inspect(self.viewer)
         self.data, self.splits = DataTab(session, self), SplitsTab(session)
         self.denoise, self.export = DenoiseTab(session, self.inspect.regions), ExportTab(session, self.inspect)
@@ -39,8 +37,10 @@ class Workbench(ViewerWidget):
 
         for tab in (self.data, self.splits):
             tab.run_asked.connect(self.run)
-        for signal in (session.opened, session.recipe_changed, session.lane.busy_changed, self.inspect.source_changed):
+        busy = session.lane.busy_changed, session.opening.busy_changed
+        for signal in (session.opened, session.recipe_changed, self.inspect.source_changed, *busy):
             signal.connect(self._update)
+        self.inspect.source_changed.connect(self.denoise.refresh)
         self.data.demo_asked.connect(self.demo)
         self.denoise.finished.connect(self._present)
         session.result_opened.connect(self._present)
@@ -70,21 +70,14 @@ class Workbench(ViewerWidget):
     def _adopt_sample(self, event: Any = None) -> None:
         """napari's sample data bring their scan with them."""
         layers = self.viewer.layers if event is None else [event.value]
-        if (
-            scans := [layer.metadata[SAMPLE] for layer in layers if SAMPLE in layer.metadata]
-        ) and not self.session.lane.busy:
+        if scans := [layer.metadata[SAMPLE] for layer in layers if SAMPLE in layer.metadata]:
             self.session.open_scan(scans[-1])
 
     def _present(self, layers: list[LayerData]) -> None:
         result = layers[-1][1]["metadata"][KEY].result
-        gains = [
-            f"{name.replace('_', ' ')} {np.median(found['gain_db']):.0f} dB"
-            for name, found in result.diagnostics.items()
-            if "gain_db" in found
-        ]
-        prepared = self.session.prepared
-        news = [note for note in result.notes if prepared and note not in prepared.notes and "axis" not in note]
-        self.footer.tell(" ".join([f"Estimated drop in noise: {', '.join(gains)}." if gains else "Done.", *news]))
+        known = self.session.prepared.notes if self.session.prepared else ()
+        news = [note for note in result.notes if note not in known]
+        self.footer.tell(" ".join([gain_verdict(result) or "Done.", *news]))
         self.tabs.setCurrentWidget(self.inspect)
         self.inspect.present(layers)
 
@@ -97,6 +90,8 @@ class Workbench(ViewerWidget):
         for tab in (self.data, self.splits, self.denoise):
             tab.run.block(session.obstacle())
         self.denoise.compare.start.setEnabled(not session.obstacle())
+        for demo in self.data.demos.values():
+            demo.setEnabled(not session.lane.busy)
         self.export.export.block(
             "a job is running" if session.lane.busy else "" if self.inspect.regions.result else "no layer yet"
         )

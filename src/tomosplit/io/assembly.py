@@ -2,11 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 
-from ..data import Array, Channels, Geometry, Interferometer, LazyArray, Scan, Stepping
+from ..data import Array, Channels, Geometry, Interferometer, LazyArray, Quantity, Scan, Stepping
 from ..data.arrays import Box
 from ..description import ALTERNATIVES, Description, overridden
 from ..errors import InputError
@@ -16,19 +16,23 @@ from .lists import Listed, in_degrees, in_kev
 from .units import Kind
 
 LISTS: dict[str, Kind | None] = {"angles": "angle", "energies": "energy", "bin_edges": "energy", "step_positions": None}
-QUANTITIES = Description.settings("layout")[2].choices
+QUANTITIES = get_args(Quantity)
 CONSTANTS = ("g2_period_um", "g1_g2_mm", "g1_sample_mm")
 
 
 @dataclass(eq=False)
 class Survey:
-    """What is known of a file. `scan` is None while something is `missing`, which maps settings to requests."""
+    """What is known of a file. `scan` is None while something is `missing`, which maps settings to requests.
+
+    `conflict` says why the file and its description do not make a scan, where nothing is missing.
+    """
 
     contents: Contents
     description: Description
     axes: tuple[str, ...] | None = None
     missing: dict[str, str] = field(default_factory=dict)
     scan: Scan | None = None
+    conflict: str = ""
 
     def require(self) -> Scan:
         if self.scan is None:

@@ -6,7 +6,7 @@ from matplotlib.figure import Figure
 
 from ..analysis.profiles import noise_power_spectrum
 from ..analysis.scoring import Comparison
-from ..data.contrasts import quantity_label
+from ..data.contrasts import contrast_title, quantity_label
 from ..preparation.noise import sample_rows
 from .figures import STYLE, draw_slices
 from .report import page, paragraphs, picture, table
@@ -83,7 +83,7 @@ def comparison_report(comparison: Comparison) -> bytes:
     }
     for contrast in comparison.entries[0].scores:
         figures = (pictures(comparison, contrast), plots(comparison, contrast))
-        sections[contrast.replace("_", " ").capitalize()] = "".join(
+        sections[contrast_title(contrast).capitalize()] = "".join(
             picture(f, f"Methods on {contrast}") for f in figures if f
         )
     return page(f"Methods on {comparison.entries[0].result.name}", sections)

@@ -73,6 +73,14 @@ def survey(paths: Paths, description: Description | None = None, stored: bool = 
     return replace(parts[0], description=description, scan=scan)
 
 
+def survey_to_correct(files: Sequence[Path], description: Description) -> Survey:
+    """The same for a form, in which a file that can be read at all stays open until its description is right."""
+    try:
+        return survey(files, description, stored=False)
+    except InputError as error:
+        return Survey(read_contents(files if is_series(files) else files[:1], None), description, conflict=str(error))
+
+
 def described_channels(description: Description, count: int, contents: Contents | None = None) -> Channels:
     """The channels as the user describes them. Lists may name datasets of `contents`, or files beside it."""
     resolve = partial(_resolve_list, contents or Contents(Path("array"), ""))

@@ -6,11 +6,10 @@ from html import escape
 from importlib.metadata import version
 from typing import Any
 
-import numpy as np
 from matplotlib.figure import Figure
 
 from ..analysis.measuring import CNR_FORMULA, Measurement
-from ..analysis.trust import roi_verdict
+from ..analysis.trust import gain_verdict, roi_verdict
 from ..data import Result
 from ..recipe import METHOD_TEXTS
 from .figures import encoded, slices_figure, spectra_figure
@@ -38,7 +37,7 @@ def picture(figure: Figure, description: str) -> str:
 
 
 def paragraphs(*sentences: str) -> str:
-    return "".join(f"<p>{escape(sentence)}</p>" for sentence in sentences)
+    return "".join(f"<p>{escape(sentence)}</p>" for sentence in sentences if sentence)
 
 
 def table(rows: Rows) -> str:
@@ -78,16 +77,6 @@ def methods_paragraph(result: Result) -> str:
 
 
 def report(result: Result, measurements: Sequence[Measurement], concentrations: Rows | None = None) -> bytes:
-    gains = [
-        f"{contrast}: the noise is estimated to be {np.median(found['gain_db']):.1f} dB below FBP's"
-        + (
-            f" (channels: {min(found['gain_db']):.1f} to {max(found['gain_db']):.1f} dB)."
-            if len(found["gain_db"]) > 1
-            else "."
-        )
-        for contrast, found in result.diagnostics.items()
-        if "gain_db" in found
-    ]
     summary = [
         {"ROI": found.roi.name, "contrast": found.contrast, "unit": result[found.contrast].unit, "voxels": found.voxels}
         | {
@@ -102,7 +91,7 @@ def report(result: Result, measurements: Sequence[Measurement], concentrations: 
     libraries = ("tomosplit", "numpy", "scipy", "numba", "torch", "xraydb")
     sections = {
         "Images": picture(slices_figure(result), "The middle slice"),
-        "Checks": paragraphs(*gains, *result.notes),
+        "Checks": paragraphs(gain_verdict(result), *result.notes),
         "ROIs": regions and regions + table(summary) + paragraphs(f"The table averages over channels. {CNR_FORMULA}."),
         "Absorption edges": table(edge_rows(result, measurements)) if len(next(iter(result.values())).data) > 1 else "",
         "Concentrations": table(concentrations or []),

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ..analysis.decomposition import Decomposition, require_attenuation
+from ..analysis.decomposition import Decomposition
 from ..analysis.measuring import Measurement
 from ..data import Result
 from ..errors import InputError
@@ -86,7 +86,7 @@ def edge_rows(result: Result, measurements: Sequence[Measurement]) -> Rows:
 
 def concentration_rows(result: Result, measurements: Sequence[Measurement], decomposition: Decomposition) -> Rows:
     """Each ROI's mean spectrum is decomposed. A map's mean would be biased by clipping its noise at zero."""
-    require_attenuation(result["attenuation"])
+    decomposition = decomposition.fitted_to(result["attenuation"])
     titles = [f"{name} (mg/ml)" for name in decomposition.names]
     return [
         {"roi": found.roi.name} | dict(zip(titles, decomposition.concentrations(found.values.mean)))

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from ..data import Array, Geometry, LazyArray, Sinogram
-from ..data.sinogram import NO_BEAM
+from ..data.contrasts import contrast_title
 from ..progress import Progress
 from .edges import beam_levels, overhang
 from .findings import Findings
@@ -25,13 +25,8 @@ class Corrector:
     def __init__(self, sinogram: Sinogram, findings: Findings, progress: Progress):
         self.sinogram, self.findings, self.progress = sinogram, findings, progress
         self.sectors: Sectors | None = None
-        photons = (
-            np.ones(len(sinogram.values))
-            if sinogram.photons is None
-            else sinogram.photons.mean(axis=(1, 2), dtype=float)
-        )
-        # Channels without any beam carry a huge count, which stands for "no noise".
-        self.weights = np.where(photons < NO_BEAM / 10, photons, 0) + 1e-9 * photons.min()
+        photons = np.ones(len(sinogram.values)) if (counts := sinogram.open_beam()) is None else counts
+        self.weights = photons + 1e-9 * min(photons[photons > 0], default=1.0)
         if any(map(findings.allows, SWITCHES)):
             self._look()
 
@@ -126,7 +121,7 @@ class Corrector:
         ):
             own = ring_offsets(self._line_integrals(means, share) - (0 if shared is None else shared), geometry)
             offsets[group] += 0 if own is None else own
-        title = self.sinogram.contrast.replace("_", " ")
+        title = contrast_title(self.sinogram.contrast)
         if self.findings.applies("rings", bool(offsets.any()), f"Rings were removed from {title}.") and offsets.any():
             self._subtract(offsets)
 

@@ -53,8 +53,7 @@ class Reconstructor:
             self.filter, self.cutoff, geometry.zoom(self.grid), sinogram.differential, self.oversampling
         )
         matrix = filters.filter_matrix(response, self.oversampling, samples, geometry)
-        length = 1.0 if sinogram.differential or not geometry.pitch_mm else geometry.pitch_mm / 10
-        weights = (ray_weights(geometry) * (len(splits) / length)).astype(np.float32)
+        weights = (ray_weights(geometry) * (len(splits) / sinogram.pitch)).astype(np.float32)
 
         slabs = blocks(slices, 128)
         chunks = [(slab, part) for slab in slabs for part in blocks(len(volumes[0]), LANES / min(slices, 128))]

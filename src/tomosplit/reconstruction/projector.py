@@ -27,10 +27,8 @@ class Projector:
             zoom, sinogram.differential, fine.oversampling, samples, geometry.columns
         )
         self.rows, self.to_planes = geometry.row_weights(grid, self.planes)
-        length = 1.0 if sinogram.differential or not geometry.pitch_mm else geometry.pitch_mm / 10
-        self.scale = (
-            length * zoom**2 / (self.to_planes @ cosine_weights(geometry, self.rows, sinogram.differential))
-        ).astype(np.float32)
+        cosines = self.to_planes @ cosine_weights(geometry, self.rows, sinogram.differential)
+        self.scale = (sinogram.pitch * zoom**2 / cosines).astype(np.float32)
         middle, depth = geometry.source_slice(grid), geometry.corner_depth(grid) * (geometry.beam == "cone")
         ends = middle + (np.array(self.planes) - middle) * np.array([[1 - depth], [1 + depth]])
         spare = 0.5 * (geometry.beam == "cone")

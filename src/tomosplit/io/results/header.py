@@ -84,11 +84,9 @@ def from_header(
     header = parse_header(text, path)
     volumes: dict[str, dict[str, Volume]] = {role: {} for role in ROLES}
     for name, facts in header["volumes"].items():
-        energies, edges = (
-            None if facts[key] is None else np.array(facts[key]) for key in ("energies_kev", "edges_kev")
-        )
+        lists = [facts.get(key) for key in ("energies_kev", "edges_kev", "open_beam")]
         data = arranged(Frames(array(name, tuple(facts["shape"]))), ("energy", "theta", "y", "x"), path)
-        channels = Channels(tuple(facts["labels"]), energies, edges)
+        channels = Channels(tuple(facts["labels"]), *(None if values is None else np.array(values) for values in lists))
         volumes[facts["role"]][facts["contrast"]] = Volume(data, channels, facts["voxel_mm"], facts["unit"])
     return Result(
         plain=volumes["plain"],

@@ -1,0 +1,154 @@
+"""Every feature through Python, the command and the dock: xvfb-run python benchmarks/features.py"""
+
+import tempfile
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import scipy.io
+import tifffile
+import zarr
+from common import command, main, row, table, timed
+from window import settle, viewer, wait
+
+import tomosplit
+from tomosplit import Roi
+from tomosplit.analysis import Decomposition
+from tomosplit.description import Description, sidecar_path
+from tomosplit.gui.export_tab import FORMATS
+from tomosplit.gui.jobs import Lane
+from tomosplit.gui.launch import workbench_of
+from tomosplit.io.exporting import export
+from tomosplit.pipeline import prepare
+from tomosplit.recipe import METHOD_TEXTS
+from tomosplit.simulation import meat, specimen
+
+dock = workbench_of(viewer)
+session, regions = dock.session, dock.inspect.regions
+ROI = Roi.circle("a", 20, 20, 8)
+
+
+def until(condition):
+    wait(lambda: dock.footer.error.text() or dock.inspect.message.text() or condition())
+    assert not (message := dock.footer.error.text() or dock.inspect.message.text()), message
+
+
+def idle():
+    until(lambda: not any(lane.busy for lane in dock.findChildren(Lane)))
+
+
+def dock_open(path):
+    session.open([path])
+    until(lambda: not session.opening.busy)
+
+
+def dock_check(path):
+    """Until the first slice is previewed."""
+    session.open([path])
+    idle()
+
+
+def dock_run(**settings):
+    viewer.layers.clear()
+    session.set_settings(settings)
+    dock.run()
+    until(lambda: regions.result and viewer.layers[-1].visible)
+
+
+def dock_measure():
+    regions.add([ROI])
+    until(lambda: regions.is_examined(regions.rois[0]))
+
+
+def dock_maps():
+    dock.inspect.materials.materials.setText("water, I, Ba")
+    dock.inspect.materials.decompose(with_maps=True)
+    until(lambda: "Ba (mg/ml)" in viewer.layers)
+
+
+def dock_export(path, title):
+    dock.export.format.setCurrentText(title)
+    dock.export.path.setText(str(path))
+    dock.export.overwrite.setChecked(True)
+    dock.export.export.click()
+    idle()
+
+
+def each_feature(spectral, grating, folder):
+    """A name, the Python call, the command's arguments, and the same in the dock."""
+    scan, out = spectral.scan(), ("-o", folder / "out.h5", "--overwrite")
+    scan = replace(scan, geometry=replace(scan.geometry, axis_offset=None))
+    tomosplit.save_scan(path := folder / "scan.h5", scan)
+    np.save(folder / "scan.npy", scan.data)
+    scipy.io.savemat(folder / "scan.mat", {"counts": scan.data})
+    tifffile.imwrite(folder / "scan.tif", scan.data)
+    zarr.save(folder / "scan.zarr", scan.data)
+    for ending in ("npy", "mat", "tif", "zarr", "h5"):
+        file = folder / f"scan.{ending}"
+        if file != path:
+            said = Description(axes="energy,theta,y,x", angle_step_deg=360 / len(scan.geometry), beam="parallel")
+            sidecar_path([file]).write_text(said.to_toml())
+        yield f"Read .{ending}", partial(tomosplit.load, file), ("info", file), partial(dock_open, file)
+    tomosplit.save_scan(steps := folder / "grating.h5", stepped := grating.scan())
+    reconstruct = tomosplit.reconstruct
+    yield "Retrieval", partial(reconstruct, stepped), ("reconstruct", steps, *out), partial(dock_check, steps)
+    yield "Corrections and axis", partial(prepare, scan), None, partial(dock_check, path)
+    yield "Reconstruct", partial(reconstruct, scan), ("reconstruct", path, *out), None
+    results = []
+    yield (
+        "Denoise, quick",
+        lambda: results.append(tomosplit.denoise(scan, preset="quick")),
+        ("denoise", path, "--preset", "quick", *out),
+        partial(dock_run, preset="quick"),
+    )
+    tomosplit.save(stored := folder / "result.h5", result := replace(results[0], rois=(ROI,)))
+    yield "Measure an ROI", partial(tomosplit.measure, result, [ROI]), ("measure", stored), dock_measure
+    yield (
+        "Decomposition",
+        lambda: Decomposition.tabulated(["water", "I", "Ba"], scan.channels).maps(result["attenuation"])[:],
+        ("measure", stored, "--materials", "water,I,Ba"),
+        dock_maps,
+    )
+    for title, (ending, _) in list(FORMATS.items())[:7]:
+        file = folder / f"export{ending}"
+        arguments = "export", stored, "-o", file, "--overwrite"
+        yield f"Write {ending}", partial(export, file, result, True), arguments, partial(dock_export, file, title)
+
+
+def each_method(grating, folder):
+    tomosplit.save_scan(path := folder / "scan.h5", scan := grating.scan())
+    dock_check(path)
+    for method in METHOD_TEXTS:
+        settings = {"method": method, "preset": "quick", "steps": 20, "iterations": 20}
+        options = [f"--{name}={value}" for name, value in settings.items()]
+        arguments = "denoise", path, "-o", folder / "out.h5", "--overwrite", *options
+        yield method, partial(tomosplit.denoise, scan, **settings), arguments, partial(dock_run, **settings)
+
+
+def report(title, cases, *sizes):
+    times = {}
+    for phantoms in sizes:
+        with tempfile.TemporaryDirectory() as folder:
+            for name, call, arguments, in_dock in cases(*phantoms, Path(folder)):
+                for action in (call, arguments and partial(command, *arguments), in_dock):
+                    times.setdefault(name, []).append(f"{timed(action)[1]:.2f}" if action else "")
+                idle()
+                settle()
+    table(title, "", *(f"{size}: {way}" for size in ("Small", "Large") for way in ("Python", "command", "dock")))
+    for name, seconds in times.items():
+        row(name, *seconds)
+
+
+def features():
+    small = specimen(channels=16, size=40, rows=8, views=60), meat(48, 4, 120)
+    large = specimen(channels=72, size=88, rows=56, views=160), meat(160, 40, 360)
+    report("Seconds for 0.3 and 57 million values", each_feature, small, large)
+
+
+def methods():
+    report("Seconds for three contrasts of 1 x 48² and 8 x 112²", each_method, [meat(48, 1, 120)], [meat(112, 8, 240)])
+
+
+if __name__ == "__main__":
+    main(features, methods)
