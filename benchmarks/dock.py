@@ -5,7 +5,7 @@ import time
 from pathlib import Path
 
 import numpy as np
-from common import main, table, target, timed
+from common import main, row, table, target, timed
 from window import settle, viewer, wait
 
 
@@ -26,6 +26,25 @@ def drag(dock, radius):
         assert inspect.regions.measurements[0].roi is inspect.regions.rois[0]
     viewer.layers.clear()
     return 1e3 * np.percentile(times, 95)
+
+
+def own_steps(dock):
+    """A list that gains the seconds of each step of showing a result, less those of napari's making a layer."""
+    from tomosplit.gui import canvas
+
+    steps, theirs, add_layer, present = [], [], canvas.add_layer, dock.inspect.present
+
+    def timed_add(*arguments):
+        layer, seconds = timed(add_layer, *arguments)
+        theirs.append(seconds)
+        return layer
+
+    def timed_present(*arguments):
+        theirs.clear()
+        steps.append(timed(present, *arguments)[1] - sum(theirs))
+
+    canvas.add_layer, dock.inspect.present = timed_add, timed_present
+    return steps
 
 
 def responsiveness():
@@ -60,12 +79,15 @@ def responsiveness():
             reports.append((update, time.perf_counter())) if not reports or reports[-1][0] is not update else None
         )
     )
+    steps = own_steps(dock)
     dock.run()
     first, starting = wait(lambda: len(dock.denoise.history) > 1)
     target(f"Seconds from Run to a denoised preview (opening took {opening:.1f})", first, high=15)
     running = wait(lambda: not session.lane.busy)[1]
-    wait(lambda: dock.inspect.regions.result)
-    target("The same during a run", 1e3 * max(starting, running), high=100)
+    target("Longest ms without an answer during a run", 1e3 * max(starting, running), high=100)
+    adding = max(wait(lambda: dock.inspect.regions.result)[1], settle())
+    target("Longest ms in our own code as the result is shown", 1e3 * max(steps), high=100)
+    row("Longest ms as napari makes the layers and first draws them", 1e3 * adding, "")
     gap, stage = max((b[1] - a[1], a[0].stage) for a, b in zip(reports, reports[1:]))  # noqa: RUF007
     target(f"Longest seconds until work can stop ({stage})", gap, high=1)
     target("ms from a drag to the plot", drag(dock, 6), high=16)

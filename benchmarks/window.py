@@ -25,6 +25,6 @@ def wait(condition):
 
 
 def settle():
-    """Let napari finish drawing."""
+    """Let napari finish drawing, and return the longest that it took."""
     end = time.perf_counter() + 0.5
-    wait(lambda: time.perf_counter() > end)
+    return wait(lambda: time.perf_counter() > end)[1]

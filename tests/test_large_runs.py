@@ -6,15 +6,18 @@ import sys
 import tempfile
 import time
 from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 
+import h5py
 import numpy as np
 import pytest
+import tifffile
 from helpers import rms, values
 
 import tomosplit
 from tomosplit import Cancelled, InputError, Recipe, batch
-from tomosplit.data import workspace
+from tomosplit.data import LazyArray, workspace
 from tomosplit.description import Description
 from tomosplit.io import axes
 from tomosplit.simulation import specimen
@@ -70,6 +73,24 @@ def test_an_interrupted_run_resumes_unless_its_input_changed(tall, small_memory,
         assert sorted(path.name for path in tmp_path.iterdir()) == ["out.h5", "scan.h5"]
         outputs.append(values(tomosplit.load_result(order.output)))
     np.testing.assert_array_equal(*outputs)
+
+
+@pytest.mark.parametrize("kind", ["h5", "folder"])
+def test_compressed_frames_are_unpacked_once(tall, small_memory, tmp_path, kind):
+    frames, path, read = tall.data[5], tmp_path / f"scan.{kind}", []
+    if kind == "h5":
+        with h5py.File(path, "w") as file:
+            file.create_dataset("frames", data=frames, chunks=(1, *frames.shape[1:]), compression="gzip")
+    else:
+        path.mkdir()
+        for view, frame in enumerate(frames):
+            tifffile.imwrite(path / f"view_{view}.tif", frame, compression="zlib")
+    said = {"axes": "theta,y,x", "angle_step_deg": 9, "beam": "parallel"}
+    scan = tomosplit.load(path, **said)
+    counting = LazyArray(scan.data.shape, lambda box: read.append(box[1].stop - box[1].start) or scan.data[box], "u2")
+    found = tomosplit.reconstruct(replace(scan, data=counting))
+    assert sum(read) == len(frames)
+    np.testing.assert_array_equal(values(found), values(tomosplit.reconstruct(tomosplit.from_array(frames, **said))))
 
 
 def test_an_input_that_goes_in_mid_run_gets_a_message(tall, small_memory, tmp_path):

@@ -20,6 +20,7 @@ from .preparation.grating import grating_sinograms
 from .preparation.noise import sample_rows
 from .preparation.selection import select
 from .preparation.spectral import attenuation_sinogram
+from .preparation.unpacking import unpacked
 from .progress import Progress, Update, silent
 from .recipe import Recipe
 from .reconstruction import Reconstructor
@@ -38,7 +39,9 @@ class Prepared:
     notes: tuple[str, ...]
 
 
-def prepare(scan: Scan, recipe: Recipe | None = None, progress: Progress = silent) -> Prepared:
+def prepare(
+    scan: Scan, recipe: Recipe | None = None, progress: Progress = silent, workspace: Workspace | None = None
+) -> Prepared:
     """Correct a scan, take its line integrals, and settle its geometry. The sinograms stay lazy."""
     recipe = recipe or Recipe()
     scan, findings = select(scan, recipe), Findings(recipe)
@@ -46,6 +49,7 @@ def prepare(scan: Scan, recipe: Recipe | None = None, progress: Progress = silen
     check_bath(scan, recipe)
     check_coverage(scan.geometry)
     grid = scan.geometry.grid(recipe.size, recipe.voxel_size_mm)
+    scan = unpacked(scan, workspace or Workspace(), progress)
     if not any(np.nan_to_num(scan.data[:, :, row]).any() for row in _rows_middle_first(scan.geometry.rows)):
         raise InputError("The scan holds only zeros or NaN. Check that the right file and dataset were chosen.")
     if scan.is_grating:
@@ -87,7 +91,7 @@ def reconstruct(
     **settings: Any,
 ) -> Result:
     """Corrections and FBP or FDK. Keywords are `Recipe` settings, such as `size=256` or `corrections=False`."""
-    prepared = prepare(scan, (recipe or Recipe()).changed(**settings), progress)
+    prepared = prepare(scan, (recipe or Recipe()).changed(**settings), progress, workspace)
     return with_derived(_reconstruct(prepared, workspace or Workspace(), progress, halves=False), scan)
 
 
@@ -113,9 +117,11 @@ def denoise(
     _check_method(scan, recipe)
     torch_device(recipe.device)
     saved = load_models(recipe.model) if recipe.model else {}
-    prepared = treated = prepare(scan, recipe.changed(patch=None) if recipe.method == "ppr" else recipe, progress)
+    prepared = treated = prepare(
+        scan, recipe.changed(patch=None) if recipe.method == "ppr" else recipe, progress, workspace
+    )
     if recipe.method == "ppr":
-        treated = prepare(scan, prepared.recipe.changed(patch=recipe.patch or 3), progress)
+        treated = prepare(scan, prepared.recipe.changed(patch=recipe.patch or 3), progress, workspace)
     if saved and (lacking := set(prepared.sinograms) - set(saved)):
         refuse(f"it has no network for {' or '.join(sorted(lacking))}")
     result = _reconstruct(prepared, workspace, progress, halves=True)

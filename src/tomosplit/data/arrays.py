@@ -11,11 +11,20 @@ Box = tuple[slice, ...]
 
 
 class LazyArray:
-    """Slices like an array. `read` gets one slice per axis, each with a start, a stop and no step."""
+    """Slices like an array. `read` gets one slice per axis, each with a start, a stop and no step.
 
-    def __init__(self, shape: tuple[int, ...], read: Callable[[Box], np.ndarray], dtype: DTypeLike = np.float32):
+    `chunks` is the shape of the pieces in which a file stores it, if they can only be read whole.
+    """
+
+    def __init__(
+        self,
+        shape: tuple[int, ...],
+        read: Callable[[Box], np.ndarray],
+        dtype: DTypeLike = np.float32,
+        chunks: tuple[int, ...] | None = None,
+    ):
         self.shape = tuple(int(length) for length in shape)
-        self.dtype = np.dtype(dtype)
+        self.dtype, self.chunks = np.dtype(dtype), chunks
         self._read = read
 
     @property

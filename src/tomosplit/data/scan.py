@@ -23,7 +23,7 @@ class Scan:
     The first axis holds energy channels, or phase steps when `stepping` is given, or retrieved contrasts when
     `quantity` is a tuple. `flat` and `dark` are (channel, frame, row, column). `flat_views` places each flat frame
     among the views, for references taken during the scan. `notes` say what was assumed, and `description` what the
-    user said about the file.
+    user said about the file. `views_per_chunk` is above 0 for a large file that is slow to read by rows.
     """
 
     data: Array
@@ -39,6 +39,7 @@ class Scan:
     sources: tuple[Path, ...] = ()
     notes: tuple[str, ...] = ()
     description: Mapping[str, Any] = field(default_factory=dict)
+    views_per_chunk: int = 0
 
     def __post_init__(self) -> None:
         if self.data.ndim != 4 or 0 in self.data.shape:

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from ..errors import InputError
 from ..progress import Progress, part_of
@@ -75,15 +76,16 @@ class Workspace:
         stage: str,
         progress: Progress,
         axis: int = -3,
+        dtype: DTypeLike = np.float32,
     ) -> Array:
-        """The float32 array whose `parts` along `axis` come from `compute`."""
+        """The array whose `parts` along `axis` come from `compute`."""
         axis %= len(shape)
 
         def task(part: slice, report: Progress) -> Arrays:
-            return {"values": compute(part, report).astype(np.float32, copy=False)}
+            return {"values": compute(part, report).astype(dtype, copy=False)}
 
-        if self.folder is None and 4 * math.prod(shape) <= MOST_BYTES_IN_MEMORY:
-            whole = np.empty(shape, np.float32)
+        if self.folder is None and np.dtype(dtype).itemsize * math.prod(shape) <= MOST_BYTES_IN_MEMORY:
+            whole = np.empty(shape, dtype)
             for part, arrays in zip(parts, self.run(task, parts, stage, progress)):
                 if len(parts) == 1:
                     return arrays["values"]

@@ -92,7 +92,11 @@ class DataPreview(QWidget):
                 }
             return partial(self._show, images)
 
-        self.lane.submit(work, lambda draw: draw())
+        def done(draw: Callable[[], Any]) -> None:
+            draw()
+            self.session.warm_up()
+
+        self.lane.submit(work, done)
 
     def _show(self, images: dict[str, np.ndarray], square: bool = True, with_plot: bool = False) -> None:
         self.pictures.setVisible(bool(images))

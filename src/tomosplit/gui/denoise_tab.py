@@ -19,6 +19,7 @@ from .layers import KEY, LayerData, result_layers
 from .plots import INK, Pictures, Plot
 from .regions import Regions
 from .session import Session
+from .warming import load_methods, load_pipeline
 from .widgets import MainButton, button, folded, label, row, say, scrolling, stack
 
 STALE = " (out of date)"
@@ -70,6 +71,8 @@ class DenoiseTab(QWidget):
             return
 
         def work(progress: Progress) -> list[LayerData]:
+            load_pipeline()
+            load_methods()
             return result_layers(replace(tomosplit.pipeline.denoise(scan, recipe, progress), rois=rois))
 
         def done(layers: list[LayerData]) -> None:
@@ -88,8 +91,8 @@ class DenoiseTab(QWidget):
         self.live.show()
         self.losses.begin("% done; green: held out", "Loss")
         done = [100 * item.fraction for item in self.history]
-        self.losses.line(done, [item.loss for item in self.history], INK)
-        self.losses.line(done, [item.held_out_loss for item in self.history], "#2ec4b6", 2)
+        self.losses.line(done, [item.loss for item in self.history], INK, dots=False)
+        self.losses.line(done, [item.held_out_loss for item in self.history], "#2ec4b6", 2, dots=False)
         self.losses.end()
         volume = update.preview() if update.preview else None
         self.picture.setVisible(volume is not None)

@@ -22,6 +22,7 @@ class Footer(QWidget):
     def __init__(self, *lanes: Lane):
         super().__init__()
         self.lanes, self.stage, self.began = lanes, "", (0.0, 0.0)
+        self.painted = 0.0
         self.followed: Lane | None = None
         self.bar = QProgressBar()
         self.bar.setRange(0, 1000)
@@ -62,9 +63,11 @@ class Footer(QWidget):
             self.tell("Starting" if lane else "")
 
     def _show(self, lane: Lane, update: Update) -> None:
-        if lane is not self.followed:
-            return
         now = time.monotonic()
+        # Painting takes a core from the job.
+        if lane is not self.followed or (update.stage == self.stage and now < self.painted + 0.25):
+            return
+        self.painted = now
         if update.stage != self.stage:
             self.stage, self.began = update.stage, (now, update.fraction)
         spent, done = now - self.began[0], update.fraction - self.began[1]

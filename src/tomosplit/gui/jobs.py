@@ -2,6 +2,7 @@
 
 import gc
 import logging
+import sys
 import threading
 from collections import deque
 from collections.abc import Callable
@@ -23,33 +24,38 @@ def explain(error: BaseException) -> str:
     return f"{type(error).__name__}: {error}. Try other settings, and report this with the traceback in the terminal."
 
 
-class _Collector:
-    """Python collects garbage in whichever thread is running, and Qt objects must die in their own.
+class _Interpreter:
+    """While any job runs, Python is set up for a window beside it.
 
-    So while any job runs, automatic collection is off and the window's thread does it.
+    Garbage is collected in the window's thread only, since Qt objects must die in their own. And threads take turns
+    more often, because napari needs Python's lock for each of the many events of one repaint.
     """
 
     def __init__(self) -> None:
-        self.lock, self.jobs, self.was_enabled = threading.Lock(), 0, True
+        self.lock, self.jobs, self.collecting, self.interval = threading.Lock(), 0, True, 0.0
 
     def hold(self) -> None:
         with self.lock:
-            self.was_enabled = self.was_enabled if self.jobs else gc.isenabled()
+            if not self.jobs:
+                self.collecting, self.interval = gc.isenabled(), sys.getswitchinterval()
+                gc.disable()
+                sys.setswitchinterval(2e-4)
             self.jobs += 1
-            gc.disable()
 
     def release(self) -> None:
         with self.lock:
             self.jobs -= 1
-            if not self.jobs and self.was_enabled:
-                gc.enable()
+            if not self.jobs:
+                sys.setswitchinterval(self.interval)
+                if self.collecting:
+                    gc.enable()
 
     def collect_young(self) -> None:
-        if self.was_enabled and gc.get_count()[0] > 5000:
-            gc.collect(1)
+        if self.collecting and gc.get_count()[0] > 5000:
+            gc.collect(0)
 
 
-_COLLECTOR = _Collector()
+_INTERPRETER = _Interpreter()
 
 
 @dataclass(eq=False)
@@ -82,7 +88,7 @@ class Job:
         except Exception as error:
             self.error = explain(error)
         finally:
-            _COLLECTOR.release()
+            _INTERPRETER.release()
 
 
 class Lane(QObject):
@@ -127,7 +133,7 @@ class Lane(QObject):
             self._jobs[:] = [job for job in self._jobs if not job.cancelled]
             if self._jobs:
                 self._thread = threading.Thread(target=self._jobs[0].run, name="tomosplit job")
-                _COLLECTOR.hold()
+                _INTERPRETER.hold()
                 self._thread.start()
             else:
                 self._timer.stop()
@@ -135,7 +141,7 @@ class Lane(QObject):
     def _poll(self) -> None:
         if self._thread is None:
             return
-        _COLLECTOR.collect_young()
+        _INTERPRETER.collect_young()
         job, finished = self._jobs[0], not self._thread.is_alive()
         while job.checks and not job.cancelled:
             self.checked.emit(job.checks.popleft())

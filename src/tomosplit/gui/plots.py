@@ -61,13 +61,13 @@ class Plot(pg.PlotWidget):
         return pool[self.used[kind] - 1]
 
     def line(
-        self, x: Any, y: Any, colour: str, width: float = 1, alpha: int = 255, dashed: bool = False, dots: bool = False
+        self, x: Any, y: Any, colour: str, width: float = 1, alpha: int = 255, dashed: bool = False, dots: bool | None = None
     ) -> Any:
-        """With `dots`, points are marked instead of joined. A few points get both."""
+        """With `dots`, points are marked instead of joined. By default a few points get both."""
         pen = pg.mkPen(
             tinted(colour, alpha), width=width, style=Qt.PenStyle.DashLine if dashed else Qt.PenStyle.SolidLine
         )
-        curve, symbol = self._next("curves", pg.PlotDataItem), "o" if dots or len(x) <= 12 else None
+        curve, symbol = self._next("curves", pg.PlotDataItem), "o" if dots or (dots is None and len(x) <= 12) else None
         marks = {"symbolBrush": pen.color(), "symbolPen": None, "symbolSize": 3 + 2 * width} if symbol else {}
         curve.setData(
             np.asarray(x, float),

@@ -6,7 +6,7 @@ from itertools import count
 from typing import Any
 
 import numpy as np
-from matplotlib.colors import to_hex, to_rgba
+from qtpy.QtGui import QColor
 
 from ..data import Roi
 from ..data.roi import COLOURS
@@ -100,7 +100,7 @@ def drawn(layer: Any, image: Any) -> list[tuple[int, Roi | np.ndarray]]:
                 np.delete(points, normal, axis=1),
                 extent,
                 normal,
-                to_hex(colour),
+                QColor.fromRgbF(*colour).name(),
                 bool(background),
             )
             found.append((index, roi))
@@ -138,8 +138,8 @@ def name_new_shapes(layer: Any) -> None:
             word = "Line" if kind == "line" else "ROI"
             name = next(f"{word} {n}" for n in count(1) if f"{word} {n}" not in set(features["name"]))
             features.loc[index, list(FEATURES)] = [name, "", False]
-            used = [to_hex(colour) for other, colour in enumerate(colours) if other != index]
-            colours[index] = to_rgba(min(COLOURS, key=used.count))
+            used = [QColor.fromRgbF(*colour).name() for other, colour in enumerate(colours) if other != index]
+            colours[index] = QColor(min(COLOURS, key=used.count)).getRgbF()
         seen.add(name)
     if not features.equals(layer.features):
         layer.features, layer.edge_color = features, colours

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +22,7 @@ from ..recipe import Recipe
 from .forms import Form
 from .jobs import Lane
 from .layers import LayerData, result_layers
+from .warming import load_methods, load_pipeline
 
 MOST_RECENT = 8
 # Settings that belong to one scan, and would be silently wrong on the next.
@@ -161,14 +161,23 @@ class Session(QObject):
         self._checked, self.prepared = wanted, None
         self.checking.cancel()
         self.prepared_changed.emit()
+
+        def check(progress: Progress) -> "tomosplit.pipeline.Prepared":
+            assert scan is not None
+            load_pipeline()
+            return tomosplit.pipeline.prepare(scan, wanted, progress)
+
         if scan and wanted:
-            self.checking.submit(lambda progress: tomosplit.pipeline.prepare(scan, wanted, progress), self._keep)
+            self.checking.submit(check, self._keep)
 
     def _keep(self, prepared: "tomosplit.pipeline.Prepared") -> None:
         self.prepared = prepared
-        # torch takes a second or two to import, which need not come after Run.
-        self.warming.submit(lambda _: import_module("tomosplit.denoising.methods"), lambda _: None)
         self.prepared_changed.emit()
+
+    def warm_up(self) -> None:
+        """torch takes a second or two to import, which need not come after Run. No thread can start meanwhile."""
+        if not self.warming.busy:
+            self.warming.submit(lambda _: load_methods(), lambda _: None)
 
     def obstacle(self) -> str:
         """Why nothing can be run now, if so."""

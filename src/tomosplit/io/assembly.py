@@ -10,7 +10,7 @@ from ..data import Array, Channels, Geometry, Interferometer, LazyArray, Quantit
 from ..data.arrays import Box
 from ..description import ALTERNATIVES, Description, overridden
 from ..errors import InputError
-from .axes import FIRST_AXES, arranged, infer_axes, parse_axes, reference_axes
+from .axes import FIRST_AXES, arranged, infer_axes, parse_axes, reference_axes, views_per_chunk
 from .contents import Contents, Frames
 from .lists import Listed, in_degrees, in_kev
 from .units import Kind
@@ -107,7 +107,7 @@ def _scan(contents: Contents, axes: tuple[str, ...], facts: dict, notes: list[st
         references.append(arranged(frames, own, contents.path) if frames else None)
         if frames and frames is contents.flat and "theta" in own and "step" in axes and flat_views is None:
             flat_views = _taken_at(frames.numbers.get(own.index("theta")), views, notes)
-    flat, dark = references
+    (flat, dark), lazy = references, isinstance(data, LazyArray)
     if facts.get("cumulative"):
         if facts["quantity"] != "counts":
             raise InputError("Thresholds can be subtracted only from counts. Check the kind of data.")
@@ -140,6 +140,7 @@ def _scan(contents: Contents, axes: tuple[str, ...], facts: dict, notes: list[st
         (contents.path,),
         tuple(notes),
         description.given(),
+        views_per_chunk(contents.data, axes) if lazy else 0,
     )
 
 

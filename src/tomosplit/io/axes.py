@@ -101,6 +101,16 @@ def arranged(frames: Frames, axes: tuple[str, ...], path: Path) -> Array:
     return lazy[:] if lazy.size * dtype.itemsize <= MOST_BYTES_READ_AT_ONCE else lazy
 
 
+def views_per_chunk(frames: Frames, axes: tuple[str, ...]) -> int:
+    """How many views the file's chunks span, or 0 where it gives a few rows as cheaply as a few views."""
+    chunks, shape = getattr(frames.values, "chunks", None), frames.values.shape
+    if not chunks or "y" not in axes:
+        return 0
+    # Dask lists every chunk's length.
+    views, rows = (int(np.max(chunks[axes.index(name)])) for name in ("theta", "y"))
+    return views * (rows > 4 and views * math.prod(shape) / shape[axes.index("theta")] <= MOST_AT_ONCE / 2)
+
+
 def check_limits(shape: tuple[int, ...]) -> None:
     for (name, most), length in zip(LIMITS.items(), shape):
         if length > most:

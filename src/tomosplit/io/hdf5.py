@@ -1,6 +1,7 @@
 """HDF5 files, which are read only where they are sliced."""
 
 import io
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
@@ -16,19 +17,29 @@ from .contents import Contents, check_claim
 from .units import Kind, factor
 
 
+def open_file(path: Path) -> h5py.File:
+    """For reading, without a lock. By default HDF5 reads 64 kB for each run of values, which makes rows slow."""
+    access = h5py.h5p.create(h5py.h5p.FILE_ACCESS)
+    access.set_sieve_buf_size(2048)
+    access.set_file_locking(False, False)
+    return h5py.File(h5py.h5f.open(os.fsencode(path), h5py.h5f.ACC_RDONLY, access))
+
+
 class StoredArray:
     """A dataset that can be sent to another process, which opens the file again."""
 
     def __init__(self, dataset: h5py.Dataset):
         self.path, self.name = Path(dataset.file.filename).absolute(), dataset.name
         self.shape, self.dtype, self.size = dataset.shape or (), dataset.dtype, dataset.size or 0
+        # A virtual dataset hides its sources' chunks, which are usually whole frames.
+        self.chunks = (1, *self.shape[1:]) if dataset.is_virtual else dataset.chunks
         check_claim(self.shape)
         _check_stored(dataset, self.path)
         self.__dict__["_dataset"] = dataset
 
     @cached_property
     def _dataset(self) -> h5py.Dataset:
-        return h5py.File(self.path, locking=False)[self.name]
+        return open_file(self.path)[self.name]
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_dataset"}

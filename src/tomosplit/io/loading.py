@@ -172,6 +172,7 @@ def _as_channels(scans: list[Scan]) -> Scan:
         flat=together("flat"),
         dark=together("dark"),
         channels=Channels.from_energies(np.concatenate(energies)) if len(energies) == len(scans) else Channels(labels),
+        views_per_chunk=max(scan.views_per_chunk for scan in scans),
         sources=tuple(path for scan in scans for path in scan.sources),
         notes=tuple(dict.fromkeys(note for scan in scans for note in scan.notes)),
     )

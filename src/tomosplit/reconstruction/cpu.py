@@ -18,6 +18,8 @@ from .engine import Rays
 TILE = 8
 # With fewer slices times channels than this, vectorising along x is faster.
 FEW_LANES = 8
+# The convergence, axis sample, samples per voxel and power of `Rays`.
+Beam = tuple[f32, f32, f32, int]
 
 
 class CpuEngine:
@@ -34,20 +36,17 @@ class CpuEngine:
 
             def band(part: slice) -> None:
                 for index in np.ndindex(channels, planes):
-                    _along_x(lines[index], cos, sin, xs, ys[part], *beam, volume[index][part])
+                    _along_x(lines[index], cos, sin, xs, ys[part], beam, volume[index][part])
 
             in_parallel(band, blocks(len(ys), min(16, len(ys) / CORES)))
             return volume
 
         def tiles(part: slice) -> None:
-            out = np.zeros((part.stop - part.start, len(xs), len(zs) * channels), f32)
             if rays.axis_plane is None:
-                _along_lanes(lanes, cos, sin, xs, ys[part], *beam, out)
+                sums = _along_lanes(lanes, cos, sin, xs, ys[part], beam)
             else:
-                _cone(
-                    lanes, cos, sin, xs, ys[part], *beam, np.repeat(zs, channels), channels, f32(rays.axis_plane), out
-                )
-            volume[:, :, part] = out.reshape(*out.shape[:2], len(zs), channels).transpose(3, 2, 0, 1)
+                sums = _cone(lanes, cos, sin, xs, ys[part], beam, zs, channels, f32(rays.axis_plane))
+            volume[:, :, part] = sums.reshape(len(xs), -1, len(zs), channels).transpose(3, 2, 1, 0)
 
         in_parallel(tiles, blocks(len(ys), TILE))
         return volume
@@ -58,7 +57,7 @@ class CpuEngine:
         out = np.zeros((len(cos), samples, planes * len(volume)), f32)
         cone = (zs[:0], f32(0)) if rays.axis_plane is None else (zs, f32(rays.axis_plane))
         in_parallel(
-            lambda part: _spread(lanes, cos[part], sin[part], xs, ys, *beam, *cone, out[part]), blocks(len(cos), TILE)
+            lambda part: _spread(lanes, cos[part], sin[part], xs, ys, beam, *cone, out[part]), blocks(len(cos), TILE)
         )
         return out.reshape(len(cos), samples, planes, len(volume))
 
@@ -70,10 +69,9 @@ def _arguments(rays: Rays) -> tuple[Any, ...]:
 
 
 @compiled
-def _meet(
-    x: f32, y: f32, cos: f32, sin: f32, convergence: f32, axis: f32, step: f32, power: int
-) -> tuple[u64, f32, f32, f32]:
+def _meet(x: f32, y: f32, cos: f32, sin: f32, beam: Beam) -> tuple[u64, f32, f32, f32]:
     """The sample left of where a voxel projects, the weights of that sample and the next, and the magnification."""
+    convergence, axis, step, power = beam
     m = f32(1) / (f32(1) + convergence * (y * cos - x * sin))
     position = axis + step * m * (x * cos + y * sin)
     left = np.int32(position)
@@ -84,9 +82,8 @@ def _meet(
 
 @compiled
 def _along_x(
-    lines: np.ndarray, cos: np.ndarray, sin: np.ndarray, xs: np.ndarray, ys: np.ndarray,
-    convergence: f32, axis: f32, step: f32, power: int, out: np.ndarray,
-) -> None:  # fmt: skip
+    lines: np.ndarray, cos: np.ndarray, sin: np.ndarray, xs: np.ndarray, ys: np.ndarray, beam: Beam, out: np.ndarray
+) -> None:
     # Positions vectorise only in a loop of their own, apart from the scattered reads.
     lefts, a, b = np.empty(len(xs), np.uint32), np.empty(len(xs), f32), np.empty(len(xs), f32)
     for view in range(len(cos)):
@@ -94,70 +91,100 @@ def _along_x(
         for j in range(len(ys)):
             y, row = ys[j], out[j]
             for i in range(len(xs)):
-                lefts[i], a[i], b[i], _ = _meet(xs[i], y, c, s, convergence, axis, step, power)
+                lefts[i], a[i], b[i], _ = _meet(xs[i], y, c, s, beam)
             for i in range(len(xs)):
                 row[i] += a[i] * line[u64(lefts[i])] + b[i] * line[u64(lefts[i]) + u64(1)]
 
 
 @compiled
+def _meet_tile(
+    xs: np.ndarray, ys: np.ndarray, cos: f32, sin: f32, beam: Beam, lefts: np.ndarray, weights: np.ndarray
+) -> None:
+    """`_meet` for every voxel of a tile, in a loop of its own so that it vectorises."""
+    a, b, m = weights[0], weights[1], weights[2]
+    for voxel in range(len(xs)):
+        lefts[voxel], a[voxel], b[voxel], m[voxel] = _meet(xs[voxel], ys[voxel], cos, sin, beam)
+
+
+@compiled
+def _voxels(xs: np.ndarray, ys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each voxel's x and y, with y running fastest so that a tile's voxels follow each other."""
+    return np.repeat(xs, len(ys)), ys[np.arange(len(xs) * len(ys)) % len(ys)]
+
+
+@compiled
 def _along_lanes(
-    lanes: np.ndarray, cos: np.ndarray, sin: np.ndarray, xs: np.ndarray, ys: np.ndarray,
-    convergence: f32, axis: f32, step: f32, power: int, out: np.ndarray,
-) -> None:  # fmt: skip
-    data, total, count = lanes.ravel(), out.ravel(), u64(lanes.shape[2])
-    for first in range(0, len(xs), TILE):
-        # Two views at once halve the traffic to the sums. A last view without a partner counts half twice.
-        for view in range(0, len(cos), 2):
-            other = min(view + 1, len(cos) - 1)
-            share = f32(1) if other > view else f32(0.5)
-            for j in range(len(ys)):
-                for i in range(first, min(first + TILE, len(xs))):
-                    left, a, b, _ = _meet(xs[i], ys[j], cos[view], sin[view], convergence, axis, step, power)
-                    one, target = (u64(view * lanes.shape[1]) + left) * count, u64(j * len(xs) + i) * count
-                    left, c, d, _ = _meet(xs[i], ys[j], cos[other], sin[other], convergence, axis, step, power)
-                    two = (u64(other * lanes.shape[1]) + left) * count
-                    a, b, c, d = share * a, share * b, share * c, share * d
-                    for k in range(count):
-                        pair = a * data[one + k] + b * data[one + count + k]
-                        total[target + k] += pair + c * data[two + k] + d * data[two + count + k]
+    lanes: np.ndarray, cos: np.ndarray, sin: np.ndarray, xs: np.ndarray, ys: np.ndarray, beam: Beam
+) -> np.ndarray:
+    """Sums in the order (x, y, lane). Four views at once save most of the traffic to them."""
+    data, count = lanes.ravel(), u64(lanes.shape[2])
+    xs, ys = _voxels(xs, ys)
+    total = np.zeros(len(xs) * lanes.shape[2], f32)
+    lefts, w = np.empty((4, TILE**2), u64), np.empty((4, 3, TILE**2), f32)
+    for first in range(0, len(xs), TILE**2):
+        tile_xs, tile_ys = xs[first : first + TILE**2], ys[first : first + TILE**2]
+        for views in range(0, len(cos), 4):
+            for k in range(4):
+                view = min(views + k, len(cos) - 1)
+                _meet_tile(tile_xs, tile_ys, cos[view], sin[view], beam, lefts[k], w[k])
+                for voxel in range(len(tile_xs)):
+                    lefts[k, voxel] = (lefts[k, voxel] + u64(view * lanes.shape[1])) * count
+                if view < views + k:
+                    w[k] = 0
+            for voxel in range(len(tile_xs)):
+                target = u64(first + voxel) * count
+                p, q, r, s = lefts[0, voxel], lefts[1, voxel], lefts[2, voxel], lefts[3, voxel]
+                pa, qa, ra, sa = w[0, 0, voxel], w[1, 0, voxel], w[2, 0, voxel], w[3, 0, voxel]
+                pb, qb, rb, sb = w[0, 1, voxel], w[1, 1, voxel], w[2, 1, voxel], w[3, 1, voxel]
+                for n in range(count):
+                    left = pa * data[p + n] + qa * data[q + n] + ra * data[r + n] + sa * data[s + n]
+                    m = n + count
+                    right = pb * data[p + m] + qb * data[q + m] + rb * data[r + m] + sb * data[s + m]
+                    total[target + n] += left + right
+    return total
 
 
 @compiled
 def _cone(
-    lanes: np.ndarray, cos: np.ndarray, sin: np.ndarray, xs: np.ndarray, ys: np.ndarray,
-    convergence: f32, axis: f32, step: f32, power: int, zs: np.ndarray, channels: int, axis_plane: f32,
-    out: np.ndarray,
-) -> None:  # fmt: skip
+    lanes: np.ndarray, cos: np.ndarray, sin: np.ndarray, xs: np.ndarray, ys: np.ndarray, beam: Beam,
+    zs: np.ndarray, channels: int, axis_plane: f32,
+) -> np.ndarray:  # fmt: skip
     """Slice k meets plane k + shift, where shift changes slowly with k: each run of one whole shift is contiguous."""
-    data, total, count, up = lanes.ravel(), out.ravel(), u64(lanes.shape[2]), u64(channels)
-    slices, heights = len(zs) // channels, zs - zs[0]
-    for first in range(0, len(xs), TILE):
+    data, count, up = lanes.ravel(), u64(lanes.shape[2]), u64(channels)
+    slices, per_lane, bottom = len(zs), f32(1 / channels), zs[0]
+    xs, ys = _voxels(xs, ys)
+    total, lefts, w = np.zeros(len(xs) * slices * channels, f32), np.empty(TILE**2, u64), np.empty((4, TILE**2), f32)
+    for first in range(0, len(xs), TILE**2):
+        tile_xs, tile_ys = xs[first : first + TILE**2], ys[first : first + TILE**2]
         for view in range(len(cos)):
-            for j in range(len(ys)):
-                for i in range(first, min(first + TILE, len(xs))):
-                    left, a, b, m = _meet(xs[i], ys[j], cos[view], sin[view], convergence, axis, step, power)
-                    source, target = (u64(view * lanes.shape[1]) + left) * count, u64((j * len(xs) + i) * len(zs))
-                    base, slope = axis_plane + m * zs[0], m - f32(1)
-                    per_shift = f32(1) / max(abs(slope), f32(1e-6))
-                    k = 0
-                    while k < slices:
-                        shift = np.floor(base + slope * f32(k))
-                        fraction = base + slope * f32(k) - shift
-                        stop = min(slices, k + 1 + int((f32(1) - fraction if slope > 0 else fraction) * per_shift))
-                        start, rest = u64(k * channels), base - shift
-                        near = source + u64((k + int(shift)) * channels)
-                        far = near + count
-                        for n in range(u64((stop - k) * channels)):
-                            low = a * data[near + n] + b * data[far + n]
-                            high = a * data[near + up + n] + b * data[far + up + n]
-                            total[target + start + n] += low + (rest + slope * heights[start + n]) * (high - low)
-                        k = stop
+            _meet_tile(tile_xs, tile_ys, cos[view], sin[view], beam, lefts, w)
+            for voxel in range(len(tile_xs)):
+                w[3, voxel] = f32(1) / max(abs(w[2, voxel] - f32(1)), f32(1e-6))
+            for voxel in range(len(tile_xs)):
+                a, b, m, per_shift = w[0, voxel], w[1, voxel], w[2, voxel], w[3, voxel]
+                source = (u64(view * lanes.shape[1]) + lefts[voxel]) * count
+                base, slope, k = axis_plane + m * bottom, m - f32(1), 0
+                while k < slices:
+                    shift = np.floor(base + slope * f32(k))
+                    fraction = base + slope * f32(k) - shift
+                    stop = min(slices, k + 1 + int((f32(1) - fraction if slope > 0 else fraction) * per_shift))
+                    target = u64(((first + voxel) * slices + k) * channels)
+                    near = source + u64((k + int(shift)) * channels)
+                    far = near + count
+                    for n in range(u64((stop - k) * channels)):
+                        low = a * data[near + n] + b * data[far + n]
+                        high = a * data[near + up + n] + b * data[far + up + n]
+                        # Reading is the limit, so a lane's slice is computed and not looked up.
+                        height = np.floor((f32(np.int32(n)) + f32(0.5)) * per_lane)
+                        total[target + n] += low + (fraction + slope * height) * (high - low)
+                    k = stop
+    return total
 
 
 @compiled
 def _spread(
     lanes: np.ndarray, cos: np.ndarray, sin: np.ndarray, xs: np.ndarray, ys: np.ndarray,
-    convergence: f32, axis: f32, step: f32, power: int, zs: np.ndarray, axis_plane: f32, out: np.ndarray,
+    beam: Beam, zs: np.ndarray, axis_plane: f32, out: np.ndarray,
 ) -> None:  # fmt: skip
     """The adjoint of the kernels above. Without `zs`, lane k goes to lane k."""
     data, total, count, across = lanes.ravel(), out.ravel(), u64(lanes.shape[2]), u64(out.shape[2])
@@ -165,7 +192,7 @@ def _spread(
     for j in range(len(ys)):
         for view in range(len(cos)):
             for i in range(len(xs)):
-                left, a, b, m = _meet(xs[i], ys[j], cos[view], sin[view], convergence, axis, step, power)
+                left, a, b, m = _meet(xs[i], ys[j], cos[view], sin[view], beam)
                 source, target = u64(j * len(xs) + i) * count, (u64(view * out.shape[1]) + left) * across
                 if not len(zs):
                     _add(total, target, a, data, source, count)

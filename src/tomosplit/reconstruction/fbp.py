@@ -70,10 +70,11 @@ class Reconstructor:
                 for volume, split in zip(volumes, splits):
                     chosen = split[(split >= views.start) & (split < views.stop)]
                     if len(chosen):
-                        picked = values[:, chosen - views.start].astype(np.float32, copy=False)
-                        picked *= weights[chosen, None] * cosines
+                        filtered = filter_lines(
+                            values, matrix, to_planes, chosen - views.start, weights[chosen, None] * cosines
+                        )
                         rays = self.rays(sinogram, chosen, within, samples, planes, 2 - sinogram.differential)
-                        volume[channels, slab] += self.engine.backproject(filter_lines(picked, matrix, to_planes), rays)
+                        volume[channels, slab] += self.engine.backproject(filtered, rays)
         return volumes
 
     def _coordinates(self, box: Box) -> list[np.ndarray]:
@@ -103,13 +104,19 @@ class Reconstructor:
         )
 
 
-def filter_lines(values: np.ndarray, matrix: np.ndarray, to_planes: np.ndarray) -> np.ndarray:
-    """Filter (channel, view, row, column) values into the (view, sample, plane, channel) order of the engines."""
-    channels, views, _, columns = values.shape
+def filter_lines(
+    values: np.ndarray, matrix: np.ndarray, to_planes: np.ndarray, chosen: np.ndarray, weights: np.ndarray
+) -> np.ndarray:
+    """Filter the `chosen` views of (channel, view, row, column) values, times their (view, row, column) `weights`.
+
+    They come in the engines' order: (view, sample, plane, channel).
+    """
+    (channels, _, _, columns), views = values.shape, len(chosen)
     filtered = np.empty((views, len(matrix), len(to_planes) * channels), np.float32)
 
     def some(part: slice) -> None:
-        lines, out = values[:, part].transpose(1, 2, 0, 3), filtered[part]
+        lines, out = values.transpose(1, 2, 0, 3)[chosen[part]].astype(np.float32, copy=False), filtered[part]
+        lines *= weights[part, :, None]
         if np.count_nonzero(to_planes) == len(to_planes):
             lines = lines[:, to_planes.argmax(axis=1)]
         else:
@@ -120,5 +127,5 @@ def filter_lines(values: np.ndarray, matrix: np.ndarray, to_planes: np.ndarray) 
         else:
             np.matmul(matrix, lines.mT, out=out)
 
-    in_parallel(some, blocks(views, max(2**18 * views / values.size, 8)))
+    in_parallel(some, blocks(views, max(2**18 / values[:, 0].size, 8)))
     return filtered.reshape(views, len(matrix), len(to_planes), channels)

@@ -44,6 +44,6 @@ class Projector:
         return lines.reshape(len(spread), len(self.planes), len(volume), -1).transpose(2, 0, 1, 3) * self.scale
 
     def adjoint(self, values: np.ndarray) -> np.ndarray:
-        return self.engine.backproject(
-            filter_lines(values * self.scale, self.matrix, np.eye(len(self.planes))), self.rays
-        )
+        views, weights = np.arange(values.shape[1]), np.broadcast_to(self.scale, values.shape[1:])
+        filtered = filter_lines(values, self.matrix, np.eye(len(self.planes)), views, weights)
+        return self.engine.backproject(filtered, self.rays)

@@ -7,7 +7,7 @@ import numpy as np
 
 from ...data import Result
 from ...progress import Progress
-from ..hdf5 import StoredArray, new_file, text
+from ..hdf5 import StoredArray, new_file, open_file, text
 from .header import RESULT_FORMAT, RESULT_VERSION, copy_volume, each_volume, from_header, to_header
 
 
@@ -31,11 +31,11 @@ def write(path: Path, result: Result, progress: Progress) -> None:
 def header(path: Path) -> str | None:
     if not h5py.is_hdf5(path):
         return None
-    with h5py.File(path, locking=False) as file:
+    with open_file(path) as file:
         return text(file["header"]) if text(file.attrs.get("format", "")) == RESULT_FORMAT else None
 
 
 def read(path: Path, header: str) -> Result:
-    file = h5py.File(path, locking=False)
+    file = open_file(path)
     model = file["model"][()].tobytes() if "model" in file else None
     return from_header(header, path, lambda name, shape: StoredArray(file[name]), model)

@@ -8,7 +8,7 @@ import h5py
 from ...errors import InputError
 from ..contents import Contents
 from ..files import reading
-from ..hdf5 import contents_of, text
+from ..hdf5 import contents_of, open_file, text
 from ..results.header import RESULT_FORMAT
 from . import dectris, exchange, hexitec, matlab, nexus, numpy_files, tiff, zarr_arrays
 from .series import files_in, template
@@ -54,7 +54,7 @@ def read_contents(paths: Sequence[Path], dataset: str | None, references: bool =
 
 
 def _read_hdf5(path: Path, dataset: str | None) -> Contents:
-    file = h5py.File(path, locking=False)
+    file = open_file(path)
     if text(file.attrs.get("format", "")) == RESULT_FORMAT and not dataset:
         raise InputError(f"{path.name} is a result, not a scan. Open it in napari, or use tomosplit measure.")
     contents = contents_of(file, path, "HDF5")

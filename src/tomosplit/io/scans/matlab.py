@@ -9,7 +9,7 @@ import numpy as np
 
 from ...data import LazyArray
 from ..contents import UNKNOWN, Contents, Frames, check_claim
-from ..hdf5 import StoredArray, all_datasets, text
+from ..hdf5 import StoredArray, all_datasets, open_file, text
 from ..lists import Listed, stored_list
 
 
@@ -52,7 +52,7 @@ def _version_5(path: Path) -> Iterator[tuple[str, Any]]:
 
 
 def _version_73(path: Path) -> Iterator[tuple[str, Any]]:
-    for name, dataset in all_datasets(h5py.File(path, locking=False)).items():
+    for name, dataset in all_datasets(open_file(path)).items():
         if name.startswith("#") or dataset.dtype.kind not in "fiu" or "MATLAB_empty" in dataset.attrs:
             continue
         if text(dataset.attrs.get("MATLAB_class", "")) != "char":
@@ -62,7 +62,9 @@ def _version_73(path: Path) -> Iterator[tuple[str, Any]]:
 
 
 def _reversed(stored: StoredArray) -> LazyArray:
-    return LazyArray(stored.shape[::-1], lambda box: stored[box[::-1]].T, stored.dtype)
+    return LazyArray(
+        stored.shape[::-1], lambda box: stored[box[::-1]].T, stored.dtype, stored.chunks and stored.chunks[::-1]
+    )
 
 
 def _helsinki(contents: Contents, sinogram: Any, parameters: dict[str, Any]) -> None:

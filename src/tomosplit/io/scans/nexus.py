@@ -48,11 +48,8 @@ def _picked(stack: StoredArray, frames: np.ndarray) -> Frames | None:
         runs = np.split(wanted, np.flatnonzero(np.diff(wanted) > 1) + 1)
         return np.concatenate([stack[(slice(run[0], run[-1] + 1), *box[1:])] for run in runs])
 
-    return (
-        Frames(LazyArray((len(frames), *stack.shape[1:]), read, stack.dtype), ("theta", "y", "x"))
-        if len(frames)
-        else None
-    )
+    values = LazyArray((len(frames), *stack.shape[1:]), read, stack.dtype, stack.chunks)
+    return Frames(values, ("theta", "y", "x")) if len(frames) else None
 
 
 def _angles(contents: Contents, entry: str, frames: int) -> Listed | None:

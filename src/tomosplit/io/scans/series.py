@@ -80,5 +80,8 @@ def stacked(
                 values[index] = read(path, box[grid.ndim :])
         return values
 
-    whole = LazyArray((*grid.shape, *shape), read_box, dtype)
+    # One plain file can be read anywhere. Of many, or of a compressed one, a row costs as much as a frame.
+    plain = len(paths) == 1 and grid.flat[0].stat().st_size >= math.prod(shape) * dtype.itemsize
+    frame = (1,) * (grid.ndim + len(shape) - len(last_axes)) + shape[-len(last_axes) :]
+    whole = LazyArray((*grid.shape, *shape), read_box, dtype, None if plain else frame)
     return Frames(whole, (UNKNOWN,) * (whole.ndim - len(last_axes)) + last_axes, dict(enumerate(numbers)))
