@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 from common import main, row, table, target, timed
+from qtpy.QtWidgets import QApplication
 from window import settle, viewer, wait
 
 
@@ -28,30 +29,13 @@ def drag(dock, radius):
     return 1e3 * np.percentile(times, 95)
 
 
-def own_steps(dock):
-    """A list that gains the seconds of each step of showing a result, less those of napari's making a layer."""
-    from tomosplit.gui import canvas
-
-    steps, theirs, add_layer, present = [], [], canvas.add_layer, dock.inspect.present
-
-    def timed_add(*arguments):
-        layer, seconds = timed(add_layer, *arguments)
-        theirs.append(seconds)
-        return layer
-
-    def timed_present(*arguments):
-        theirs.clear()
-        steps.append(timed(present, *arguments)[1] - sum(theirs))
-
-    canvas.add_layer, dock.inspect.present = timed_add, timed_present
-    return steps
-
-
 def responsiveness():
     table("The dock, on 96 channels of 180 x 80 x 80", "Figure", "Measured", "Target")
     settle()
     (_, dock), seconds = timed(viewer.window.add_plugin_dock_widget, "tomosplit", "Workbench")
     target("Seconds that the dock adds to napari's start", seconds, high=1)
+    QApplication.processEvents()
+    loading = max(settle(), wait(lambda: not dock.session.warming.busy)[1])
     import tomosplit
     from tomosplit.simulation import specimen
 
@@ -61,7 +45,7 @@ def responsiveness():
         settle()
         session.open([path])
         opening, blocked = wait(lambda: session.prepared and not preview.lane.busy and not session.warming.busy)
-    target("Longest ms without an answer at the first Open, as torch and numba load", 1e3 * blocked, high=100)
+    target("Longest ms without an answer as the libraries load and a scan opens", 1e3 * max(loading, blocked), high=100)
     for name, tab, lane, values in (
         ("axis_offset", dock.data, preview.lane, (1, 2, None)),
         ("splits", dock.splits, dock.splits.lane, (3, 4, None)),
@@ -79,14 +63,15 @@ def responsiveness():
             reports.append((update, time.perf_counter())) if not reports or reports[-1][0] is not update else None
         )
     )
-    steps = own_steps(dock)
+    steps, show = [], dock.inspect._show_added
+    dock.inspect._show_added = lambda added: steps.append(timed(show, added)[1])
     dock.run()
     first, starting = wait(lambda: len(dock.denoise.history) > 1)
     target(f"Seconds from Run to a denoised preview (opening took {opening:.1f})", first, high=15)
     running = wait(lambda: not session.lane.busy)[1]
     target("Longest ms without an answer during a run", 1e3 * max(starting, running), high=100)
     adding = max(wait(lambda: dock.inspect.regions.result)[1], settle())
-    target("Longest ms in our own code as the result is shown", 1e3 * max(steps), high=100)
+    target("ms to set the view on the new layers", 1e3 * max(steps), high=100)
     row("Longest ms as napari makes the layers and first draws them", 1e3 * adding, "")
     gap, stage = max((b[1] - a[1], a[0].stage) for a, b in zip(reports, reports[1:]))  # noqa: RUF007
     target(f"Longest seconds until work can stop ({stage})", gap, high=1)

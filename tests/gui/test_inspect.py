@@ -25,11 +25,12 @@ def plotted(inspect):
 def test_the_plot_follows_a_real_drag(user, inspect, result):
     user.click(inspect.tools["Rectangle"])
     user.mouse((9.5, 9.5), "mousedown 1", (11, 12), (13.5, 15.5), "mouseup 1")
-    np.testing.assert_allclose(plotted(inspect), values(result)[:, 4, 10:14, 10:16].mean(axis=(1, 2)), rtol=1e-5)
+    drawn = values(result)[:, 4, 10:14, 10:16].mean(axis=(1, 2))
+    user.qtbot.waitUntil(lambda: np.testing.assert_allclose(plotted(inspect), drawn, rtol=1e-5))
     user.viewer.layers["ROIs"].mode = "select"
     user.mouse((12, 12), "mousedown 1", (14, 16), (17, 21))
     moved = values(result)[:, 4, 15:19, 19:25].mean(axis=(1, 2))
-    np.testing.assert_allclose(plotted(inspect), moved, rtol=1e-5)
+    user.qtbot.waitUntil(lambda: np.testing.assert_allclose(plotted(inspect), moved, rtol=1e-5))
     user.mouse("mouseup 1")
 
     user.viewer.dims.set_current_step(0, 19)
@@ -41,7 +42,7 @@ def test_the_plot_follows_a_real_drag(user, inspect, result):
     inspect.spectrum.cursor_line.sigDragged.emit(inspect.spectrum.cursor_line)
     assert user.viewer.dims.current_step[0] == 0
     user.mouse((3, 4))
-    np.testing.assert_allclose(inspect.spectrum.probe, values(result)[:, 4, 3, 4])
+    user.wait(lambda: np.array_equal(inspect.spectrum.probe, values(result)[:, 4, 3, 4]), 5)
 
     user.click(inspect.tools["Ellipse"])
     user.mouse((1, 1), "mousedown 1", (3, 3), (6, 6), "mouseup 1")

@@ -17,7 +17,7 @@ from torch.nn.functional import pad
 from ..analysis.edges import smoothed
 from ..data import Channels, Patch
 from ..data.arrays import Box, widen
-from ..progress import Progress, part_of, track
+from ..progress import Progress, Update, part_of, track
 
 STAGE = "Looking for rare features"
 # Channels are pooled into this many groups for the search, which still resolves an absorption edge.
@@ -71,6 +71,7 @@ def channel_groups(noise: np.ndarray) -> np.ndarray:
 
 def find_blobs(residual: np.ndarray, noise: np.ndarray, voxels: int, progress: Progress) -> list[Blob]:
     """Blobs in a (channel, z, y, x) residual, given a sample of its noise. The whole volume has `voxels`."""
+    progress(Update(STAGE, 0))
     residual = residual.copy()
     blobs: list[Blob] = []
     samples = track(_pyramid(noise), STAGE, part_of(STAGE, 0, 2, progress))

@@ -5,10 +5,10 @@ from typing import Any
 from qtpy.QtCore import Signal
 from qtpy.QtWidgets import QCheckBox, QWidget
 
+from .. import io
 from ..data import Result
 from ..description import Description
 from ..errors import InputError
-from ..io.loading import described_channels
 from ..io.tables import number
 from .forms import Form
 from .layers import CALIBRATION, as_result
@@ -26,7 +26,9 @@ def calibrated_result(layer: Any) -> Result:
     if said.get("factor") and not factor > 0:
         raise InputError(f"The factor {said['factor']!r} is not a positive number. Correct it.")
     count = len(as_result(layer, is_spectral(layer))["attenuation"].data)
-    channels = said.get("channels") or described_channels(Description().changed(**said.get("energies", {})), count)
+    channels = said.get("channels") or io.loading.described_channels(
+        Description().changed(**said.get("energies", {})), count
+    )
     return as_result(layer, is_spectral(layer), channels, factor)
 
 

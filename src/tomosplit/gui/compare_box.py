@@ -7,7 +7,7 @@ from qtpy.QtWidgets import QCheckBox, QDialog, QFileDialog, QGridLayout, QTextBr
 
 import tomosplit
 
-from ..io import load_result
+from .. import io
 from ..progress import Progress
 from ..recipe import DEFAULT_METHODS, METHOD_TEXTS
 from .regions import Regions
@@ -56,7 +56,7 @@ class CompareBox(QWidget):
             from ..io.comparison_report import comparison_report
 
             assert scan is not None
-            truth = load_result(reference) if reference else None
+            truth = io.load_result(reference) if reference else None
             return comparison_report(
                 tomosplit.comparison.compare(
                     scan, methods, truth, rois, tomosplit.comparison.parse_weights(weights), recipe, progress

@@ -9,8 +9,8 @@ from qtpy.QtWidgets import QFileDialog, QWidget
 
 import tomosplit
 
+from .. import io
 from ..data import Roi, Scan
-from ..io import load_recipe
 from ..progress import Progress, Update
 from ..recipe import METHOD_TEXTS, Recipe
 from .compare_box import CompareBox
@@ -120,7 +120,7 @@ class DenoiseTab(QWidget):
     def _load_recipe(self) -> None:
         if path := QFileDialog.getOpenFileName(self, "Load a recipe", "", "Recipes and results (*.json *.h5 *.tif)")[0]:
             self.session.filing.submit(
-                lambda _: load_recipe(path), lambda recipe: self.session.set_settings(dict(recipe))
+                lambda _: io.load_recipe(path), lambda recipe: self.session.set_settings(dict(recipe))
             )
 
     def _save_recipe(self) -> None:

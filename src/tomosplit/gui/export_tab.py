@@ -5,7 +5,7 @@ from pathlib import Path
 
 from qtpy.QtWidgets import QCheckBox, QFileDialog, QWidget
 
-from ..io.exporting import export
+from .. import io
 from .inspect import Inspect
 from .session import Session
 from .widgets import MainButton, button, choice, entry, label, row, stack
@@ -80,7 +80,7 @@ class ExportTab(QWidget):
         if result:
             self.overwrite.setChecked(False)
             self.session.lane.submit(
-                lambda progress: export(path, result, overwrite, progress, decomposition),
+                lambda progress: io.exporting.export(path, result, overwrite, progress, decomposition),
                 lambda paths: self.session.told.emit(
                     f"Wrote {', '.join(written.name for written in paths)} in {path.absolute().parent}"
                 ),

@@ -25,7 +25,7 @@ from .regions import Regions
 from .roi_table import RoiTable
 from .spectrum_panel import SpectrumPanel
 from .trust_panel import TrustPanel
-from .widgets import button, choice, folded, label, refill, row, say, scrolling, stack
+from .widgets import button, choice, folded, label, later, refill, row, say, scrolling, stack
 
 TOOLS = {
     "Ellipse": "Drag to draw an elliptical ROI",
@@ -101,13 +101,11 @@ class Inspect(ViewerWidget):
     def present(self, layers: Sequence[LayerData], added: Sequence[Any] = ()) -> None:
         """Add a result's layers, one at a time so that the window stays alive, and inspect the top one."""
         if layers:
-            added = [*added, canvas.add_layer(self.viewer, layers[0])]
-            timer = QTimer(self)
-            timer.setSingleShot(True)
-            timer.timeout.connect(lambda: self.present(layers[1:], added))
-            timer.timeout.connect(timer.deleteLater)
-            timer.start(0)
-            return
+            later(self, lambda: self.present(layers[1:], [*added, canvas.add_layer(self.viewer, layers[0])]))
+        else:
+            later(self, lambda: self._show_added(added))
+
+    def _show_added(self, added: Sequence[Any]) -> None:
         for layer in (layer for layer in added if layer in self.images):
             if (plain := canvas.relatives(self.viewer, layer).get("plain", layer)) is not layer:
                 canvas.link_contrast(plain, layer)

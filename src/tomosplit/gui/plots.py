@@ -61,7 +61,14 @@ class Plot(pg.PlotWidget):
         return pool[self.used[kind] - 1]
 
     def line(
-        self, x: Any, y: Any, colour: str, width: float = 1, alpha: int = 255, dashed: bool = False, dots: bool | None = None
+        self,
+        x: Any,
+        y: Any,
+        colour: str,
+        width: float = 1,
+        alpha: int = 255,
+        dashed: bool = False,
+        dots: bool | None = None,
     ) -> Any:
         """With `dots`, points are marked instead of joined. By default a few points get both."""
         pen = pg.mkPen(

@@ -10,19 +10,19 @@ from superqt.utils import QSignalDebouncer
 
 import tomosplit
 
+from .. import io
 from ..data import Scan
 from ..description import Description
 from ..errors import InputError
-from ..io import is_result, load_result
 from ..io.assembly import Survey
 from ..io.files import write_bytes
-from ..io.loading import stored_description, survey_array, survey_to_correct
 from ..progress import Progress, Update
 from ..recipe import Recipe
 from .forms import Form
 from .jobs import Lane
 from .layers import LayerData, result_layers
 from .warming import load_methods, load_pipeline
+from .widgets import later
 
 MOST_RECENT = 8
 # Settings that belong to one scan, and would be silently wrong on the next.
@@ -60,6 +60,8 @@ class Session(QObject):
         self._settled.setTimeout(250)
         self._settled.triggered.connect(self._prepare)
         self.store = QSettings("tomosplit", "tomosplit")
+        # While the user looks for a file.
+        later(self, lambda: self.warming.submit(lambda _: load_pipeline(), lambda _: None), 300)
 
     def form(self, *groups: str) -> Form:
         self.forms.append(form := Form(Recipe.settings(*groups)))
@@ -92,22 +94,22 @@ class Session(QObject):
 
         def read(progress: Progress) -> Survey | list[LayerData]:
             progress(Update(f"Reading {files[0].name}", 0))
-            if is_result(files[0]):
-                return result_layers(load_result(files[0]))
-            return survey_to_correct(files, stored_description(files))
+            if io.is_result(files[0]):
+                return result_layers(io.load_result(files[0]))
+            return io.loading.survey_to_correct(files, io.loading.stored_description(files))
 
         def done(found: Survey | list[LayerData]) -> None:
             entries = ["\n".join(entry) for entry in [list(map(str, files)), *self.recent()]]
             self.store.setValue("recent", list(dict.fromkeys(entries))[:MOST_RECENT])
             if isinstance(found, Survey):
-                self._adopt(found.scan, found, partial(survey_to_correct, files), files)
+                self._adopt(found.scan, found, partial(io.loading.survey_to_correct, files), files)
             else:
                 self.result_opened.emit(found)
 
         self.opening.submit(read, done)
 
     def open_array(self, array: Any, name: str) -> None:
-        reread = partial(survey_array, array, name)
+        reread = partial(io.loading.survey_array, array, name)
         self.opening.submit(lambda _: reread(Description()), lambda found: self._adopt(found.scan, found, reread))
 
     def open_scan(self, make: Callable[[], Scan], then: Callable[[], None] = lambda: None) -> None:
@@ -176,8 +178,7 @@ class Session(QObject):
 
     def warm_up(self) -> None:
         """torch takes a second or two to import, which need not come after Run. No thread can start meanwhile."""
-        if not self.warming.busy:
-            self.warming.submit(lambda _: load_methods(), lambda _: None)
+        self.warming.submit(lambda _: load_methods(), lambda _: None)
 
     def obstacle(self) -> str:
         """Why nothing can be run now, if so."""

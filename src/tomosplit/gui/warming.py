@@ -14,8 +14,7 @@ from pathlib import Path
 def load_pipeline() -> None:
     _preload("llvmlite", "binding/libllvmlite.so")
     _import("tomosplit.preview")
-    # napari parses its first layer's units with pint, which then reads its definitions.
-    import_module("pint").get_application_registry().Quantity(1, "keV").to_base_units()
+    _import("tomosplit.io.loading")
 
 
 @cache

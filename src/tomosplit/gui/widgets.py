@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 
-from qtpy.QtCore import Qt
+from qtpy.QtCore import QObject, Qt, QTimer
 from qtpy.QtWidgets import (
     QComboBox,
     QFrame,
@@ -86,6 +86,15 @@ def entry(placeholder: str, tip: str, edited: Callable[[], object] | None = None
     if edited:
         widget.editingFinished.connect(lambda: edited())
     return widget
+
+
+def later(owner: QObject, action: Callable[[], object], milliseconds: int = 0) -> None:
+    """Act once the window has had its turn, unless `owner` is gone by then."""
+    timer = QTimer(owner)
+    timer.setSingleShot(True)
+    timer.timeout.connect(lambda: action())
+    timer.timeout.connect(timer.deleteLater)
+    timer.start(milliseconds)
 
 
 def row(*parts: QWidget | str) -> QWidget:

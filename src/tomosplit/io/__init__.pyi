@@ -1,9 +1,11 @@
+from . import exporting, loading
 from .loading import from_array, load, load_stack, survey
 from .rois import load_rois, save_rois
 from .saving import is_result, load_recipe, load_result, save
 from .scans.exchange import save_scan
 
 __all__ = [
+    "exporting",
     "from_array",
     "is_result",
     "load",
@@ -11,6 +13,7 @@ __all__ = [
     "load_result",
     "load_rois",
     "load_stack",
+    "loading",
     "save",
     "save_rois",
     "save_scan",
