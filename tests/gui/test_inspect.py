@@ -9,6 +9,7 @@ import tomosplit
 from tomosplit import Roi
 from tomosplit.gui.layers import result_layers
 from tomosplit.io.rois import to_records
+from tomosplit.simulation import meat
 
 
 @pytest.fixture
@@ -27,7 +28,7 @@ def test_the_plot_follows_a_real_drag(user, inspect, result):
     user.mouse((9.5, 9.5), "mousedown 1", (11, 12), (13.5, 15.5), "mouseup 1")
     drawn = values(result)[:, 4, 10:14, 10:16].mean(axis=(1, 2))
     user.qtbot.waitUntil(lambda: np.testing.assert_allclose(plotted(inspect), drawn, rtol=1e-5))
-    user.viewer.layers["ROIs"].mode = "select"
+    user.click(inspect.tools["Move"])
     user.mouse((12, 12), "mousedown 1", (14, 16), (17, 21))
     moved = values(result)[:, 4, 15:19, 19:25].mean(axis=(1, 2))
     user.qtbot.waitUntil(lambda: np.testing.assert_allclose(plotted(inspect), moved, rtol=1e-5))
@@ -79,10 +80,12 @@ def test_edges_maps_and_trust(user, inspect, result):
     user.wait(lambda: "subtraction (1/cm)" in user.viewer.layers)
     assert user.viewer.layers["subtraction (1/cm)"].data[4, 17, 24] > 0.8
     user.tab("Materials", inspect.panels)
-    user.type(inspect.materials.materials, "water, I")
+    user.wait(lambda: "mg/ml" in inspect.materials.amounts.text())
+    assert inspect.materials.materials.text() == "water, I"
     user.click(inspect.materials.maps)
     user.wait(lambda: "I (mg/ml)" in user.viewer.layers)
     assert user.viewer.layers["I (mg/ml)"].data[4, 17, 24] == pytest.approx(54, rel=0.15)
+    assert user.viewer.canvas.overlays["text"].text == "I (mg/ml)"
     user.viewer.layers["ROIs"].add_lines([[[4, 16, 0], [4, 16, 7]]])
     user.tab("Trust", inspect.panels)
     for index, words in enumerate(("agrees", "Edge width", "In air", "dB")):
@@ -91,6 +94,22 @@ def test_edges_maps_and_trust(user, inspect, result):
     inspect.regions.edit(0, name="Xe")
     inspect.materials._calibrate()
     user.wait(lambda: inspect.regions.volume.channels.energies_kev[0] > 19, 10)
+
+
+def test_two_scans_share_the_canvas(user, result):
+    inspect, viewer = user.dock.inspect, user.viewer
+    other = tomosplit.reconstruct(meat(32, 4, 60).scan())
+    other = replace(other, rois=(Roi.circle("mine", 3, 3, 2, 2, background=True),))
+    user.dock.session.result_opened.emit(result_layers(replace(result, rois=result.rois[:1])))
+    user.wait(lambda: inspect.regions.rois)
+    inspect.regions.add([Roi.circle("mine", 9, 9, 3, 4, background=True)])
+    user.dock.session.result_opened.emit(result_layers(other))
+    user.wait(lambda: "mine 2" in [roi.name for roi in inspect.regions.rois])
+    assert [(roi.name, roi.background) for roi in inspect.regions.rois] == [("mine", False), ("mine 2", True)]
+    assert str(viewer.layers.extent.units[-1]) == "millimeter"
+    inspect.source.setCurrentText("specimen denoised")
+    assert 18 <= viewer.dims.point[0] <= 44
+    assert "keV" in viewer.canvas.overlays["text"].text
 
 
 def test_a_stack_from_elsewhere_in_a_dock_of_its_own(viewer, qtbot, result):

@@ -3,21 +3,36 @@
 from typing import Any
 
 import numpy as np
+from napari.layers import Image
 
-from .layers import MAP, LayerData, residual_layer, shown_by
+from ..data.contrasts import contrast_title
+from .layers import KEY, MAP, LayerData, residual_layer, shown_by
 from .roi_layers import MARK
 
 VIEWS = ("Denoised", "FBP", "Side by side", "Residual", "3D", "Energy cube")
+ROLE_TITLES = {"denoised": "denoised", "plain": "FBP", "residual": "FBP minus denoised"}
 
 
 def add_layer(viewer: Any, layer: LayerData) -> Any:
     """Images go below the ROIs."""
     data, options, kind = layer
+    if KEY in options.get("metadata", {}):
+        options = options | {"units": _shared_units(viewer, options["units"])}
     added = getattr(viewer, f"add_{kind}")(data, **options)
     marked = [index for index, other in enumerate(viewer.layers) if MARK in other.metadata]
     if kind == "image" and marked:
         viewer.layers.move(len(viewer.layers) - 1, marked[0])
     return added
+
+
+def _shared_units(viewer: Any, units: tuple[str, ...]) -> tuple[str, ...]:
+    """If layers disagree on one axis, napari drops the units of all. So keV goes where some layers have none."""
+    ours = [layer for layer in viewer.layers if shown_by(layer)]
+    if all(layer.units[0].is_compatible_with(units[0]) for layer in ours):
+        return units
+    for layer in ours:
+        layer.units = ("pixel", *layer.units[1:])
+    return ("pixel", *units[1:])
 
 
 def relatives(viewer: Any, layer: Any) -> dict[str, Any]:
@@ -86,8 +101,29 @@ def move_slider(viewer: Any, layer: Any, axis: int, index: float) -> None:
     viewer.dims.set_point(viewer.dims.ndim + axis, layer.data_to_world(point)[axis])
 
 
-def caption(viewer: Any, text: str) -> None:
-    overlay = viewer.canvas.overlays["text"]
+def move_into(viewer: Any, layer: Any) -> None:
+    """Bring the sliders back to a layer if they are off it, as they are after a layer of another scan."""
+    strayed = False
+    for axis, index, length in zip(range(-layer.ndim, -2), indices_at(viewer, layer), layer.data.shape):
+        if not 0 <= index < length:
+            move_slider(viewer, layer, axis, length // 2)
+            strayed = True
+    if strayed:
+        viewer.reset_view()
+
+
+def caption(viewer: Any, inspected: Any, channel: str, view: str) -> None:
+    """Name what the canvas shows, which is the top visible image and not always the inspected one."""
+    top = next((layer for layer in reversed(viewer.layers) if layer.visible and isinstance(layer, Image)), None)
+    parts = [channel * (view != VIEWS[5])]
+    if inspected is None or top is None:
+        parts = []
+    elif top is not inspected and top not in relatives(viewer, inspected).values():
+        parts = [top.name]
+    elif shown := shown_by(top):
+        role = "FBP | denoised" if view == "Side by side" and shown.role == "denoised" else ROLE_TITLES[shown.role]
+        parts.append(f"{contrast_title(shown.contrast)}, {role}")
+    overlay, text = viewer.canvas.overlays["text"], "   ".join(filter(None, parts))
     overlay.text, overlay.visible, overlay.font_size = text, bool(text), 11
     if text:
         viewer.canvas.overlays["scale_bar"].visible = viewer.dims.ndim - 4 not in viewer.dims.displayed

@@ -11,7 +11,6 @@ from qtpy.QtCore import QTimer, Signal
 from qtpy.QtWidgets import QFileDialog, QTabWidget
 
 from ..data import Channels, Result
-from ..data.contrasts import contrast_title
 from ..errors import InputError
 from ..io import load_rois
 from . import canvas
@@ -33,6 +32,7 @@ TOOLS = {
     "Polygon": "Click each corner, and double-click the last",
     "Paint": "Paint a new ROI with a brush",
     "Line": "Drag a line for the profile under Trust",
+    "Move": "Drag an ROI, or its corners",
 }
 
 
@@ -110,6 +110,9 @@ class Inspect(ViewerWidget):
             if (plain := canvas.relatives(self.viewer, layer).get("plain", layer)) is not layer:
                 canvas.link_contrast(plain, layer)
         if added[-1] in self.images and (shown := shown_by(added[-1])):
+            if shown.result.rois and self.regions.result and self.regions.image is not added[-1]:
+                # The last result's own ROIs make way. Those that the user drew or moved stay.
+                self.regions.discard(self.regions.result.rois)
             self.view.setCurrentIndex(0)
             self.source.setCurrentIndex(self.images.index(added[-1]))
             self._show_view()
@@ -123,6 +126,8 @@ class Inspect(ViewerWidget):
             self._list_layers()
         elif event.type in ("scale", "translate", "rotate", "affine"):
             self.regions.refresh(event)
+        elif event.type in ("visible", "inserted", "removed", "moved"):
+            self._follow_sliders()
         elif event.type == "data" and self.regions.image in event.sources:
             self._inspect()
 
@@ -142,6 +147,8 @@ class Inspect(ViewerWidget):
     def _choose(self) -> None:
         self._inspect()
         self._show_view()
+        if self.regions.image is not None:
+            canvas.move_into(self.viewer, self.regions.image)
 
     def _inspect(self) -> None:
         layer = self.images[self.source.currentIndex()] if self.images else None
@@ -153,7 +160,7 @@ class Inspect(ViewerWidget):
         self.flip.setEnabled(bool(shown and shown.result.denoised and shown.result.plain))
         if layer is None:
             self.regions.inspect(None, None)
-            canvas.caption(self.viewer, "")
+            canvas.caption(self.viewer, None, "", "")
         elif shown:
             self.regions.inspect(layer, shown.result, shown.contrast)
         else:
@@ -161,7 +168,7 @@ class Inspect(ViewerWidget):
         self._follow_sliders()
         if self.spectrum.materials.text():
             self.spectrum.tabulate()
-        self.materials.decompose()
+        self.materials.reset()
         self.source_changed.emit()
 
     def _inspect_other(self, layer: Any) -> None:
@@ -201,7 +208,7 @@ class Inspect(ViewerWidget):
                 min(int(layer.data.max()) + 1, 255),
                 max(2, max(layer.data.shape) // 25),
             )
-        layer.mode = "paint" if name == "Paint" else f"add_{name.lower()}"
+        layer.mode = {"Paint": "paint", "Move": "select"}.get(name, f"add_{name.lower()}")
 
     def _load(self) -> None:
         if path := QFileDialog.getOpenFileName(self, "Load ROIs", "", "ROIs (*.json *.csv *.txt *.tsv)")[0]:
@@ -215,11 +222,8 @@ class Inspect(ViewerWidget):
         if volume is None or layer not in self.viewer.layers or self.viewer.dims.ndim < layer.ndim:
             return
         self.channel = int(np.clip(canvas.indices_at(self.viewer, layer)[0], 0, len(volume.channels) - 1))
-        self.trust.channel, view = self.channel, self.view.currentText()
-        named = {"Side by side": "FBP | denoised", "Residual": "FBP minus denoised", "FBP": "FBP"}.get(view, "denoised")
-        parts = [volume.channels.labels[self.channel]] * (len(volume.channels) > 1 and view != canvas.VIEWS[5])
-        parts += [f"{contrast_title(self.regions.contrast)}, {named}"] * self.flip.isEnabled()
-        canvas.caption(self.viewer, "   ".join(parts))
+        self.trust.channel, name = self.channel, volume.channels.labels[self.channel] * (len(volume.channels) > 1)
+        canvas.caption(self.viewer, layer, name, self.view.currentText())
         self.spectrum.show_channel(self.channel)
         self.table.show_channel(self.channel)
         if self.panels.currentWidget() is self.trust:

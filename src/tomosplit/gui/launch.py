@@ -22,6 +22,8 @@ def launch(files: Sequence[Path] = (), demo: str | None = None, recipe: Recipe |
     viewer = napari.Viewer(title="tomosplit")
     workbench = workbench_of(viewer)
     dock = workbench.parentWidget()
+    if dock.parentWidget().width() < 1300:
+        dock.parentWidget().showMaximized()
     dock.parentWidget().resizeDocks([dock], [420], Qt.Orientation.Horizontal)
     if recipe:
         workbench.session.set_settings(dict(recipe))

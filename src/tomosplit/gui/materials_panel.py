@@ -26,8 +26,9 @@ class MaterialsPanel(QWidget):
         super().__init__()
         self.regions, self.lane = regions, lane
         self.decomposition: Decomposition | None = None
+        self.suggested = ""
         tip = "Materials to separate, or a table of their coefficients in cm2/g"
-        self.materials = entry("water, I, Ba", tip, self.decompose)
+        self.materials = entry("such as: water, I", tip, self.decompose)
         self.maps = button("Maps", "Add a map in mg/ml for each material", lambda: self.decompose(with_maps=True))
         self.amounts = label()
         self.known = entry("PMMA in water", "The first ROI's material, and the bath if there was one")
@@ -53,9 +54,8 @@ class MaterialsPanel(QWidget):
     def decompose(self, with_maps: bool = False) -> None:
         volume, text = self.regions.volume, self.materials.text().strip()
         self.decomposition = None
-        self.energy.clear()
         self.draw()
-        if volume is None or not (text or with_maps):
+        if volume is None or not (with_maps or (text and len(volume.channels) > 1)):
             return
 
         def work(progress: Progress) -> Decomposition:
@@ -72,9 +72,34 @@ class MaterialsPanel(QWidget):
 
         self.lane.submit(work, done)
 
+    def _suggest(self) -> None:
+        """Water and the elements whose edges were found, until the user types a list."""
+        regions = self.regions
+        settled = regions.volume is not None and all(map(regions.is_examined, regions.rois))
+        if not settled or self.materials.text() != self.suggested or self.materials.hasFocus():
+            return
+        lines = [edge.lines[0] for found in regions.measurements for edge in found.edges if edge.lines]
+        elements = dict.fromkeys(line.element for line in sorted(lines, key=lambda line: line.energy_kev))
+        usable = regions.volume is not None and regions.volume.unit == "1/cm" and elements
+        if (text := ", ".join(["water", *elements]) if usable else "") != self.suggested:
+            self.suggested = text
+            self.materials.setText(text)
+            self.decompose()
+
+    def reset(self) -> None:
+        """For another layer. A typed list is kept where it can apply."""
+        if self.materials.text() == self.suggested:
+            self.suggested = ""
+            self.materials.clear()
+        self.energy.clear()
+        self.decompose()
+
     def draw(self) -> None:
+        if self.isVisible():
+            self._suggest()
         is_phase, model = self.regions.contrast in ("delta", "electron_density"), self.decomposition
         self.spectral.setVisible(not is_phase)
+        self.spectral.setEnabled(self.regions.volume is not None and len(self.regions.volume.channels) > 1)
         self.phase.setVisible(is_phase)
         lines = [
             f"{found.roi.name}: "
@@ -85,7 +110,7 @@ class MaterialsPanel(QWidget):
             for found in self.regions.measurements
             if model and found.voxels
         ]
-        say(self.amounts, "\n".join(lines))
+        say(self.amounts, "\n".join([*lines, "Anything else in an ROI is counted as one of these."]) * bool(lines))
 
     def _calibrate(self) -> None:
         if volume := self.regions.volume:

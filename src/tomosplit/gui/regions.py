@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -87,12 +88,22 @@ class Regions(QObject):
     def add(self, rois: Sequence[Roi]) -> None:
         """Add ROIs, in the inspected image's voxels, to those that are there."""
         new = [roi for roi in rois if not any(_alike(roi, other) for other in self.rois)]
-        everything = [*self.rois, *new]
+        # There is one background, and a name stands for one ROI.
+        for index in [k for k, roi in enumerate(self.rois) if roi.background and any(n.background for n in new)]:
+            self.edit(index, background=False)
+        everything = list(self.rois)
+        for roi in new:
+            names = (roi.name if number == 1 else f"{roi.name} {number}" for number in count(1))
+            everything.append(replace(roi, name=next(n for n in names if all(n != old.name for old in everything))))
         for kind in (Shapes, Labels):
             if any((roi.shape == "labels") == (kind is Labels) for roi in new):
                 if (old := self._layer(kind)) is not None:
                     self.viewer.layers.remove(old)
                 self.layer_for(kind, everything)
+
+    def discard(self, rois: Sequence[Roi]) -> None:
+        for index in reversed([k for k, roi in enumerate(self.rois) if any(_alike(roi, other) for other in rois)]):
+            self.remove(index)
 
     def edit(self, index: int, **changes: Any) -> None:
         """Change an ROI's name, slices or background."""
