@@ -66,6 +66,7 @@ class User:
     def result_after(self, before=None):
         self.wait(lambda: self.dock.inspect.regions.result is not before or self.dock.footer.error.text())
         assert not self.dock.footer.error.text()
+        self.wait(lambda: self.dock.footer.status.text() != "Adding the layers")
         self.qtbot.wait(100)
         return self.dock.inspect.regions.result
 

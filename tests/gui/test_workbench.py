@@ -77,6 +77,11 @@ def test_the_demos_with_stop_and_keep(user, name, layers):
         np.testing.assert_array_equal(
             preview.plot.curves[2].yData, dock.session.scan.data[(slice(None), 0, *preview.pixel)]
         )
+        # Another bath needs no training, which here would never end.
+        absolute = dock.inspect.regions.result["electron_density"][:]
+        user.type(user.field("bath"), "")
+        np.testing.assert_allclose(absolute - user.run()["electron_density"], 334.3, atol=0.1)
+        user.wait(lambda: "relative to" in dock.footer.status.text())
     assert not dock.footer.error.text()
 
 

@@ -9,6 +9,10 @@ from ..errors import InputError
 from ..materials import Material
 from ..recipe import Recipe
 
+# The only settings that act after denoising.
+DERIVING = {"bath", "energy_kev"}
+RELATIVE = "Values are relative to what surrounds the sample. If that is not air, set the bath."
+
 
 def _energy_kev(scan: Scan, recipe: Recipe) -> float | None:
     return recipe.energy_kev or (scan.interferometer.energy_kev if scan.interferometer else None)
@@ -25,23 +29,30 @@ def check_bath(scan: Scan, recipe: Recipe) -> None:
 
 
 def with_derived(result: Result, scan: Scan) -> Result:
-    energy, offsets = _energy_kev(scan, result.recipe), {}
+    """By the result's recipe. What an earlier call derived is replaced."""
+    energy, offsets = _energy_kev(scan, result.recipe), dict.fromkeys(result.diagnostics, 0.0)
     calibrated = "delta" in result.plain and scan.interferometer is not None
     if result.recipe.bath and energy:
         bath = Material.parse(result.recipe.bath)
         if calibrated:
             offsets["delta"] = bath.electron_density() / electrons_per_delta(energy)
-        if scan.geometry.pixel_mm:
+        if scan.geometry.pixel_mm and "attenuation" in offsets:
             offsets["attenuation"] = float(bath.attenuation(energy))
+    shifts = {name: offset - result.diagnostics[name].get("bath", 0.0) for name, offset in offsets.items()}
 
-    def derived(volumes: Mapping[str, Volume], offsets: Mapping[str, float]) -> dict[str, Volume]:
-        found = {name: v.rescaled(offset=offsets[name]) if name in offsets else v for name, v in volumes.items()}
+    def derived(volumes: Mapping[str, Volume], shifts: Mapping[str, float]) -> dict[str, Volume]:
+        found = {name: volumes[name] for name in offsets if name in volumes}
+        found |= {name: found[name].rescaled(offset=shifts[name]) for name in found if shifts.get(name)}
         if calibrated and energy and volumes:
             found["electron_density"] = found["delta"].rescaled(electrons_per_delta(energy), unit="1/nm^3")
         return found
 
-    plain, denoised = derived(result.plain, offsets), derived(result.denoised, offsets)
-    diagnostics = {name: {**found, "bath": offsets.get(name, 0.0)} for name, found in result.diagnostics.items()}
+    notes = [note for note in result.notes if note != RELATIVE] + [RELATIVE] * (calibrated and not offsets["delta"])
     return replace(
-        result, plain=plain, denoised=denoised, difference=derived(result.difference, {}), diagnostics=diagnostics
+        result,
+        plain=derived(result.plain, shifts),
+        denoised=derived(result.denoised, shifts),
+        difference=derived(result.difference, {}),
+        diagnostics={name: {**found, "bath": offsets[name]} for name, found in result.diagnostics.items()},
+        notes=tuple(notes),
     )

@@ -50,7 +50,7 @@ def demo(name: str, output: Path | None, save_scan: Path | None, overwrite: bool
     from .. import io, pipeline
     from ..io.figures import save_figure, slices_figure
     from ..io.files import check_output
-    from ..simulation import demo_rois, demo_scan
+    from ..simulation import DEMO_SETTINGS, demo_rois, demo_scan
 
     if save_scan:
         io.save_scan(save_scan, demo_scan(name), overwrite)
@@ -62,6 +62,7 @@ def demo(name: str, output: Path | None, save_scan: Path | None, overwrite: bool
     )
     for path in (output, picture := output.with_suffix(".png")):
         check_output(path, overwrite)
+    recipe = recipe.changed(**DEMO_SETTINGS.get(name, {}))
     with progress_bar() as progress:
         result = replace(pipeline.denoise(demo_scan(name), recipe, progress), rois=demo_rois(name))
         wrote(io.save(output, result, overwrite, progress))

@@ -2,6 +2,8 @@
 
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
+from weakref import WeakSet
 
 import numpy as np
 from qtpy.QtCore import Signal
@@ -10,12 +12,13 @@ from qtpy.QtWidgets import QFileDialog, QWidget
 import tomosplit
 
 from .. import io
-from ..data import Roi, Scan
+from ..analysis.derived import DERIVING, check_bath, with_derived
+from ..data import Result, Roi, Scan
 from ..progress import Progress, Update
 from ..recipe import METHOD_TEXTS, Recipe
 from .compare_box import CompareBox
 from .footer import duration
-from .layers import KEY, LayerData, result_layers
+from .layers import KEY, LayerData, Shown, result_layers
 from .plots import INK, Pictures, Plot
 from .regions import Regions
 from .session import Session
@@ -32,7 +35,7 @@ class DenoiseTab(QWidget):
         super().__init__()
         self.session, self.viewer = session, regions.viewer
         self.history: list[Update] = []
-        self.last: tuple[Scan, Recipe, list[object]] | None = None
+        self.last: tuple[Scan, Recipe, WeakSet[Shown]] | None = None
         self.model: bytes | None = None
         self.about, self.stale = label(), label()
         self.stale.setObjectName("error")
@@ -70,21 +73,36 @@ class DenoiseTab(QWidget):
         if not (scan and recipe) or self.session.obstacle():
             return
 
+        earlier = self._denoised_already(scan, recipe)
+
         def work(progress: Progress) -> list[LayerData]:
+            if earlier:
+                check_bath(scan, recipe)
+                changed = earlier.recipe.changed(**recipe.model_dump(include=DERIVING))
+                return result_layers(with_derived(replace(earlier, recipe=changed, rois=rois), scan))
             load_pipeline()
             load_methods()
             return result_layers(replace(tomosplit.pipeline.denoise(scan, recipe, progress), rois=rois))
 
         def done(layers: list[LayerData]) -> None:
-            self._mark_stale(False)
             shown = [options["metadata"][KEY] for _, options, _ in layers]
-            self.last, self.model = (scan, recipe, [id(item) for item in shown]), shown[0].result.model
+            self.last, self.model = (scan, recipe, WeakSet(shown)), shown[0].result.model
             self.save_model.setEnabled(self.model is not None)
             self.finished.emit(layers)
 
         self.history = []
         self.live.hide()
         self.session.lane.submit(work, done)
+
+    def _denoised_already(self, scan: Scan, recipe: Recipe) -> Result | None:
+        """The last result, if only the bath or the energy has changed since, which needs no training."""
+        if self.last is None or self.last[0] is not scan or self.last[1] == recipe:
+            return None
+        alike = self.last[1].model_dump(exclude=DERIVING) == recipe.model_dump(exclude=DERIVING)
+        return next((layer.metadata[KEY].result for layer in self._last_layers() if alike), None)
+
+    def _last_layers(self) -> list[Any]:
+        return [layer for layer in self.viewer.layers if self.last and layer.metadata.get(KEY) in self.last[2]]
 
     def _checked(self, update: Update) -> None:
         self.history = [*(old for old in self.history if old.stage == update.stage), update]
@@ -113,8 +131,8 @@ class DenoiseTab(QWidget):
 
     def _mark_stale(self, stale: bool) -> None:
         say(self.stale, "The settings have changed since the last result." * stale)
-        for layer in self.viewer.layers:
-            if self.last and id(layer.metadata.get(KEY)) in self.last[2] and stale != layer.name.endswith(STALE):
+        for layer in self._last_layers():
+            if stale != layer.name.endswith(STALE):
                 layer.name = layer.name.removesuffix(STALE) + STALE * stale
 
     def _load_recipe(self) -> None:

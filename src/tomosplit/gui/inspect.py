@@ -38,6 +38,7 @@ TOOLS = {
 
 class Inspect(ViewerWidget):
     source_changed = Signal()
+    presented = Signal(object)
 
     def __init__(self, napari_viewer: Any):
         super().__init__(napari_viewer)
@@ -119,7 +120,8 @@ class Inspect(ViewerWidget):
             for axis, length in zip((-4, -3), added[-1].data.shape):
                 canvas.move_slider(self.viewer, added[-1], axis, length // 2)
             self.viewer.reset_view()
-            self.regions.add(shown.result.rois)
+            later(self, partial(self.regions.add, shown.result.rois))
+            self.presented.emit(shown.result)
 
     def _layer_changed(self, event: Any) -> None:
         if event.type == "name":
@@ -152,6 +154,7 @@ class Inspect(ViewerWidget):
 
     def _inspect(self) -> None:
         layer = self.images[self.source.currentIndex()] if self.images else None
+        self.lane.cancel()
         shown, self.channel, self.spectrum.probe = layer is not None and shown_by(layer), 0, None
         self.spectrum.tabulated, self.materials.decomposition = [], None
         self.calibrating.setVisible(layer is not None and not shown)

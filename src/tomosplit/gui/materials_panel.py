@@ -65,7 +65,7 @@ class MaterialsPanel(QWidget):
             return Decomposition.tabulated(names, volume.channels).fitted_to(volume)
 
         def done(found: Decomposition) -> None:
-            self.decomposition = found
+            self.decomposition = found if text == self.materials.text().strip() else None
             self.draw()
             if with_maps:
                 add_maps(self.lane, self.regions, found.maps)

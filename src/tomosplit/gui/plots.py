@@ -32,6 +32,7 @@ class Plot(pg.PlotWidget):
         self.marks: list[Any] = []
         self.used = {"curves": 0, "fills": 0, "marks": 0}
         self.titles = ("", "")
+        self.names: list[str] = []
         self.plotItem.layout.setContentsMargins(2, 4, 4, 5)
         for side in ("left", "bottom"):
             self.getAxis(side).enableAutoSIPrefix(False)
@@ -50,6 +51,12 @@ class Plot(pg.PlotWidget):
             self.setLabel("bottom", x_title)
             self.setLabel("left", y_title)
             self.enableAutoRange()
+
+    def name_points(self, names: list[str]) -> None:
+        """Names for x = 1, 2 and so on. Without any, the axis shows numbers."""
+        if names != self.names:
+            self.names = names
+            self.getAxis("bottom").setTicks([list(enumerate(names, 1))] if names else None)
 
     def _next(self, kind: str, make: Any, **options: Any) -> Any:
         pool = getattr(self, kind)

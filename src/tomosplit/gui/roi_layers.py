@@ -37,7 +37,7 @@ def shapes_layer(rois: Sequence[Roi], place: dict[str, Any], volume: tuple[int, 
             for (name, kind), values in zip(FEATURES.items(), columns)
         },
         "feature_defaults": {"name": [""], "slices": [""], "background": [False]},
-        "text": {"string": "{name}", "anchor": "upper_left", "color": "#ffd23f", "size": 9},
+        "text": {"string": "{name}", "anchor": "upper_left", "color": "#ff6d00", "size": 9},
         "metadata": {MARK: {}},
     }
     return data or None, options | place, "shapes"

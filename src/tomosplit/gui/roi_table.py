@@ -1,5 +1,8 @@
 """The table of ROIs."""
 
+from collections.abc import Callable
+from functools import partial
+
 import numpy as np
 from qtpy.QtCore import Qt
 from qtpy.QtGui import QColor, QKeyEvent
@@ -51,8 +54,8 @@ class RoiTable(QTableWidget):
         for row, roi in enumerate(self.regions.rois):
             found = by_roi.get(id(roi))
             texts = [roi.name, extent_text(roi), "…" if found is None else str(found.voxels or "empty")]
-            for values, digits in zip(found.values if found else (None,) * 3, (4, 3, 3)):
-                texts.append("" if values is None or np.isnan(values[channel]) else _short(values[channel], digits))
+            for values, shown in zip(found.values if found else (None,) * 3, FORMATS):
+                texts.append("" if values is None or np.isnan(values[channel]) else shown(values[channel]))
             for column, text in enumerate([*texts, ""]):
                 if self.item(row, column) is None:
                     self.setItem(row, column, _cell(column))
@@ -89,6 +92,14 @@ class RoiTable(QTableWidget):
 def _short(value: float, digits: int) -> str:
     """Small values lose a digit, which keeps them within their column."""
     return f"{value:.{digits}g}" if abs(value) >= 0.01 else f"{value:.{digits - 2}e}".replace("e-0", "e-")
+
+
+# Of the mean, the SD and the CNR.
+FORMATS: tuple[Callable[[float], str], ...] = (
+    partial(_short, digits=4),
+    partial(_short, digits=3),
+    lambda cnr: f"{round(cnr, 2):.3g}",
+)
 
 
 def _cell(column: int) -> QTableWidgetItem:

@@ -74,10 +74,11 @@ class SpectrumPanel(QWidget):
             return
         spectral = len(volume.channels) > 1
         plot.begin(
-            volume.channels.axis_title if spectral else "ROI (row of the table)",
+            volume.channels.axis_title if spectral else "ROI",
             "CNR" if as_cnr else quantity_label(regions.contrast, volume.unit),
         )
         self.cursor_line.setVisible(spectral)
+        plot.name_points([] if spectral else [found.roi.name[:12] for found in regions.measurements])
         for index, found in enumerate(regions.measurements):
             x, colour = volume.channels.positions if spectral else np.array([index + 1.0]), found.roi.colour
             for spectrum, width, alpha in ((found.plain, 1, 110), (found.values, 2, 255)):

@@ -9,6 +9,7 @@ from qtpy.QtWidgets import QTabWidget
 import tomosplit
 
 from ..analysis.trust import gain_verdict
+from ..data import Result
 from ..hardware import may_have_gpu
 from .data_tab import DataTab
 from .denoise_tab import DenoiseTab
@@ -16,7 +17,7 @@ from .dock import ViewerWidget
 from .export_tab import ExportTab
 from .footer import Footer
 from .inspect import Inspect
-from .layers import KEY, SAMPLE, LayerData
+from .layers import SAMPLE, LayerData
 from .session import Session
 from .splits_tab import SplitsTab
 from .widgets import label, stack
@@ -40,7 +41,7 @@ class Workbench(ViewerWidget):
         busy = session.lane.busy_changed, session.opening.busy_changed
         for signal in (session.opened, session.recipe_changed, self.inspect.source_changed, *busy):
             signal.connect(self._update)
-        self.inspect.source_changed.connect(self.denoise.refresh)
+        self.inspect.presented.connect(self._presented)
         self.data.demo_asked.connect(self.demo)
         self.denoise.finished.connect(self._present)
         session.result_opened.connect(self._present)
@@ -63,6 +64,7 @@ class Workbench(ViewerWidget):
     def demo(self, name: str) -> None:
         def run() -> None:
             self.tabs.setCurrentWidget(self.denoise)
+            self.session.set_settings(tomosplit.simulation.DEMO_SETTINGS.get(name, {}))
             self.denoise.start(tomosplit.simulation.demo_rois(name))
 
         self.session.open_scan(lambda: tomosplit.simulation.demo_scan(name), run)
@@ -74,12 +76,15 @@ class Workbench(ViewerWidget):
             self.session.open_scan(scans[-1])
 
     def _present(self, layers: list[LayerData]) -> None:
-        result = layers[-1][1]["metadata"][KEY].result
+        self.footer.tell("Adding the layers")
+        self.inspect.present(layers)
+
+    def _presented(self, result: Result) -> None:
         known = self.session.prepared.notes if self.session.prepared else ()
         news = [note for note in result.notes if note not in known]
         self.footer.tell(" ".join([gain_verdict(result) or "Done.", *news]))
         self.tabs.setCurrentWidget(self.inspect)
-        self.inspect.present(layers)
+        self.denoise.refresh()
 
     def _update(self) -> None:
         session = self.session

@@ -10,6 +10,7 @@ from .grating import GratingPhantom, meat
 from .spectral import SpectralPhantom, paper_phantom, rods, specimen
 
 __all__ = [
+    "DEMO_SETTINGS",
     "Ellipsoid",
     "GratingPhantom",
     "SpectralPhantom",
@@ -24,6 +25,7 @@ __all__ = [
 DEMOS: dict[str, Callable[[], SpectralPhantom | GratingPhantom]] = {"spectral": specimen, "grating": meat, "rods": rods}
 # The shapes of each demo that are worth an ROI.
 MARKED = {"spectral": {"lens": 1, "speck": 2}, "grating": {"PMMA": 1, "foam": 2}, "rods": {"water": 0, "olive oil": 1}}
+DEMO_SETTINGS = {"grating": {"bath": "water"}}
 
 
 def demo_scan(name: str) -> Scan:
