@@ -2,6 +2,7 @@ import gc
 import shutil
 import threading
 import weakref
+from dataclasses import replace
 
 import h5py
 import numpy as np
@@ -211,6 +212,29 @@ def test_a_dropped_file_is_described_previewed_and_nudged(user, scan, tmp_path):
     assert "is independent" in dock.splits.verdict.text()
     user.type(user.field("splits"), "one")
     assert "splits" in dock.footer.error.text()
+
+
+def test_picked_files_become_channels_in_the_order_of_their_numbers(user, scan, tmp_path):
+    one = replace(scan, data=scan.data[:1], flat=scan.flat[:1], channels=tomosplit.Channels.uncalibrated(1))
+    for number in (10, 2, 1):
+        tomosplit.save_scan(tmp_path / f"bin{number}.h5", one)
+    user.open(*(tmp_path / f"bin{number}.h5" for number in (10, 2, 1)))
+    assert "Channels: bin1, bin2, bin10" in user.dock.data.summary.text()
+
+
+def test_the_tab_key_goes_down_each_tab(user, scan_file):
+    dock = user.dock
+    user.open(scan_file)
+    for index in range(dock.tabs.count()):
+        dock.tabs.setCurrentIndex(index)
+        user.qtbot.wait(50)
+        tab, widget, places = dock.tabs.currentWidget(), dock.tabs.tabBar(), []
+        while (widget := widget.nextInFocusChain()) is not dock.tabs.tabBar():
+            stop = widget.focusPolicy().value & Qt.FocusPolicy.TabFocus.value and widget.isVisible()
+            if stop and tab.isAncestorOf(widget) and isinstance(widget, QAbstractButton | QComboBox | QLineEdit):
+                places.append(widget.mapTo(tab, widget.rect().center()).y())
+        assert len(places) > 2
+        assert min(np.diff(places)) > -20, dock.tabs.tabText(index)
 
 
 def test_compare(user, scan_file):

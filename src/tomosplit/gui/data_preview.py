@@ -9,12 +9,12 @@ from qtpy.QtWidgets import QWidget
 
 import tomosplit
 
-from ..progress import Progress
+from ..progress import Progress, Update
 from ..recipe import Recipe
 from .jobs import Lane
 from .plots import Pictures, Plot
 from .session import Session
-from .widgets import button, choice, refill, row, stack
+from .widgets import button, choice, label, refill, row, say, stack
 
 KINDS = ("Slice", "Sinogram and projection", "Corrections: before and after")
 NUDGE = 0.25
@@ -35,11 +35,27 @@ class DataPreview(QWidget):
             button(sign, f"Move the axis by {step:+} columns", partial(self._nudge, step))
             for sign, step in (("◀", -NUDGE), ("▶", NUDGE))
         ]
-        stack(self, row(self.kind, self.contrast), row(self.pictures, self.plot), row(self.axis, *self.nudges))
-        self.plot.hide()
+        self.status = label()
+        stack(
+            self,
+            row(self.kind, self.contrast),
+            self.status,
+            row(self.pictures, self.plot),
+            row(self.axis, *self.nudges),
+        )
+        for widget in (self.plot, self.contrast, self.status):
+            widget.hide()
+        session.checking.progressed.connect(self._checking)
+        session.checking.busy_changed.connect(self._checking)
         self.pictures.clicked.connect(self._pick)
         session.prepared_changed.connect(self._prepared)
         session.recipe_changed.connect(self.refresh)
+
+    def _checking(self, update: Update | bool) -> None:
+        if isinstance(update, Update):
+            say(self.status, f"{update.stage}: {update.fraction:.0%}" if update.fraction else update.stage)
+        else:
+            say(self.status, "Checking the scan" * update)
 
     def _prepared(self) -> None:
         prepared, self.pixel = self.session.prepared, None

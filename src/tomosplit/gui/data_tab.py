@@ -72,7 +72,7 @@ class DataTab(QWidget):
 
     def _open_files(self) -> None:
         if paths := QFileDialog.getOpenFileNames(self, "Open a scan", self._folder(), FILES)[0]:
-            self.session.open(paths)
+            self.session.open_chosen(paths)
 
     def _open_folder(self) -> None:
         if path := QFileDialog.getExistingDirectory(self, "Open a folder", self._folder()):

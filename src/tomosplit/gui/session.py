@@ -1,5 +1,6 @@
 """The open scan and the settings, which the tabs share."""
 
+import re
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
@@ -107,6 +108,10 @@ class Session(QObject):
                 self.result_opened.emit(found)
 
         self.opening.submit(read, done)
+
+    def open_chosen(self, paths: Sequence[str]) -> None:
+        """Files that were picked or dropped come in no order, so they are put in that of their names and numbers."""
+        self.open(sorted(paths, key=lambda path: re.sub(r"\d+", lambda digits: digits[0].zfill(20), path.casefold())))
 
     def open_array(self, array: Any, name: str) -> None:
         reread = partial(io.loading.survey_array, array, name)

@@ -107,5 +107,5 @@ class Workbench(ViewerWidget):
 
     def dropEvent(self, event: QDropEvent | None) -> None:
         if event:
-            self.session.open([url.toLocalFile() for url in event.mimeData().urls() if url.isLocalFile()])
+            self.session.open_chosen([url.toLocalFile() for url in event.mimeData().urls() if url.isLocalFile()])
             event.acceptProposedAction()

@@ -19,6 +19,8 @@ def describe_survey(survey: Survey, with_options: bool = False) -> list[str]:
             f"Scan: {scan.describe()}",
             f"Values: {kind.replace('_', ' ')}" + f", with {' and '.join(frames)} frames" * bool(frames),
         ]
+        if len(labels := scan.channels.labels) > 1 and labels[0] != "channel 0" and len(labels) <= 12:
+            lines.append(f"Channels: {', '.join(labels)}")
         lines.append(f"Angles: {geometry.angles_deg[0]:g} to {geometry.angles_deg[-1]:g} degrees")
         lines.append(f"Pixel size: {geometry.pixel_mm:g} mm" if geometry.pixel_mm else "Pixel size: uncalibrated")
         if geometry.source_axis_mm:
