@@ -30,7 +30,7 @@ ROI = Roi.circle("a", 20, 20, 8)
 
 
 def until(condition):
-    wait(lambda: dock.footer.error.text() or dock.inspect.message.text() or condition())
+    wait(lambda: dock.footer.error.text() or dock.inspect.message.text() or condition(), 0.03)
     assert not (message := dock.footer.error.text() or dock.inspect.message.text()), message
 
 
@@ -50,10 +50,10 @@ def dock_check(path):
 
 
 def dock_run(**settings):
-    viewer.layers.clear()
+    before = regions.result
     session.set_settings(settings)
     dock.run()
-    until(lambda: regions.result and viewer.layers[-1].visible)
+    until(lambda: regions.result is not before and dock.tabs.currentWidget() is dock.inspect)
 
 
 def dock_measure():
@@ -124,6 +124,7 @@ def each_method(grating, folder):
         options = [f"--{name}={value}" for name, value in settings.items()]
         arguments = "denoise", path, "-o", folder / "out.h5", "--overwrite", *options
         yield method, partial(tomosplit.denoise, scan, **settings), arguments, partial(dock_run, **settings)
+        viewer.layers.clear()
 
 
 def report(title, cases, *sizes):
@@ -135,6 +136,7 @@ def report(title, cases, *sizes):
                     times.setdefault(name, []).append(f"{timed(action)[1]:.2f}" if action else "")
                 idle()
                 settle()
+        viewer.layers.clear()
     table(title, "", *(f"{size}: {way}" for size in ("Small", "Large") for way in ("Python", "command", "dock")))
     for name, seconds in times.items():
         row(name, *seconds)
@@ -147,7 +149,7 @@ def features():
 
 
 def methods():
-    report("Seconds for three contrasts of 1 x 48² and 8 x 112²", each_method, [meat(48, 1, 120)], [meat(112, 8, 240)])
+    report("Seconds for three contrasts of 1 x 48² and 4 x 96²", each_method, [meat(48, 1, 120)], [meat(96, 4, 200)])
 
 
 if __name__ == "__main__":

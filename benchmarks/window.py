@@ -13,13 +13,13 @@ viewer = napari.Viewer()
 viewer.window.set_geometry(0, 0, 1366, 740)
 
 
-def wait(condition):
+def wait(condition, pause=0.002):
     """The seconds until `condition` holds, and the longest that the window went unserved."""
     start = last = time.perf_counter()
     longest = 0.0
     while not condition():
         QApplication.processEvents()
-        time.sleep(0.002)
+        time.sleep(pause)
         longest, last = max(longest, time.perf_counter() - last), time.perf_counter()
     return time.perf_counter() - start, longest
 

@@ -111,12 +111,14 @@ def estimate(prepared: Prepared, recipe: Recipe) -> tuple[float, float]:
     )
     own_seconds = own * 0.016 * (budget.width / 16) ** 1.5 * budget.batch_size / 8
     published = (recipe.steps or budget.published_steps) * 0.04
+    # The search for a penalty's weight solves a few channels and slices six times over.
+    search = 6 * min(1, 4 / channels) * min(1, 7 / prepared.grid.slices)
     seconds = {
         "auto": own_seconds + 2 * passes + voxels * budget.orientations * 1e-6,
         "n2i": own_seconds + 2 * passes + voxels * channels * budget.orientations * 1e-6,
         "block-unet": published + voxels * channels * (3e-6 if prepared.grid.slices >= 16 else 6e-7),
         "msd": published + voxels * channels * 5e-6,
-        "tv": 3 * passes * (recipe.iterations or budget.iterations),
+        "tv": 2.5 * passes * ((recipe.iterations or budget.iterations) + 9) * (1 + search * (not recipe.weight)),
         "bm3d": voxels * channels * 1e-4,
     }
     alike = {"low2high": "block-unet", "sir": "tv"}.get(recipe.method, recipe.method)

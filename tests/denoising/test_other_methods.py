@@ -66,6 +66,16 @@ def test_the_block_networks_gain(noisy, method):
     assert gain_db(tomosplit.denoise(noisy, method=method, steps=150), truth(SLICE.grid())) > 1.5
 
 
+def test_training_in_bfloat16_learns_as_much(noisy, monkeypatch):
+    losses = []
+    for mixed in (False, True):
+        monkeypatch.setattr("tomosplit.denoising.training.has_bfloat16", lambda device, mixed=mixed: mixed)
+        history = tomosplit.denoise(noisy, method="block-unet", steps=6).diagnostics["attenuation"]["history"]
+        losses.append(history["loss"][-1])
+    assert losses[1] != losses[0]
+    assert losses[1] == pytest.approx(losses[0], rel=0.05)
+
+
 def test_msd_is_dense_and_can_keep_the_weights_closest_to_a_reference(noisy):
     layers = MixedScaleDense(12).layers
     assert [(layer.in_channels, layer.dilation[0]) for layer in layers[9:]] == [(10, 10), (11, 1), (12, 2)]

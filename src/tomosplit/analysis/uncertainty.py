@@ -1,11 +1,11 @@
 """The standard error of an ROI's mean. Reconstructed voxels are correlated, so SD / sqrt(N) is wrong."""
 
 import numpy as np
-import scipy
 
 from ..data import Volume
 from ..data.arrays import Box, widen
 
+AXES = (0, 1, 2)
 MARGIN = (2, 8, 8)
 MOST_CHANNELS = 12
 # A taller ROI is judged by this many slices through its middle, and its slices are taken as independent.
@@ -26,12 +26,13 @@ def mean_error(difference: Volume, box: Box, mask: np.ndarray) -> np.ndarray:
         mask = mask[first : first + MOST_SLICES]
         box = (slice(box[0].start + first, box[0].start + first + MOST_SLICES), *box[1:])
     wide = tuple(widen(part, margin, n)[0] for part, margin, n in zip(box, MARGIN, difference.shape[1:]))
-    _, spread = difference.statistics(wide, np.ones([part.stop - part.start for part in wide], bool))
-    kernel, ratios = (mask / mask.sum())[::-1, ::-1, ::-1].astype(np.float32), []
+    shape = [part.stop - part.start for part in wide]
+    _, spread = difference.statistics(wide, np.ones(shape, bool))
+    # A circular convolution, cut to where the ROI does not wrap round. scipy.signal's takes two seconds to import.
+    kernel, ratios = np.fft.rfftn((mask / mask.sum())[::-1, ::-1, ::-1].astype(np.float32), shape, AXES), []
+    valid = tuple(slice(length - 1, None) for length in mask.shape)
     for channel in np.unique(np.linspace(0, len(spread) - 1, MOST_CHANNELS + 2)[1:-1].round().astype(int)):
         if spread[channel] > 0:
-            means = scipy.signal.fftconvolve(
-                difference[(channel, *wide)] / np.float32(spread[channel]), kernel, "valid"
-            )
-            ratios.append(np.mean(means**2))
+            noise = difference[(channel, *wide)] / np.float32(spread[channel])
+            ratios.append(np.mean(np.fft.irfftn(np.fft.rfftn(noise) * kernel, shape, AXES)[valid] ** 2))
     return spread * np.sqrt(np.mean(ratios or [0]) * mask.sum() / total)

@@ -9,15 +9,12 @@ BLOCK = 16
 
 
 class BlockUNet(Network):
+    mixed_precision = True
+
     def __init__(self, channels: int, volumetric: bool, width: int = 32):
         super().__init__()
-        self.channels, self.depth, self.context, self.multiple, self.reach = (
-            channels,
-            BLOCK if volumetric else 1,
-            0,
-            4,
-            24,
-        )
+        self.channels, self.depth = channels, BLOCK if volumetric else 1
+        self.context, self.multiple, self.reach = 0, 4, 24
         kinds = (nn.Conv3d, nn.BatchNorm3d, nn.MaxPool3d, nn.ConvTranspose3d)
         conv, norm, pool, transposed = (
             kinds if volumetric else (nn.Conv2d, nn.BatchNorm2d, nn.MaxPool2d, nn.ConvTranspose2d)

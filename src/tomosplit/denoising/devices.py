@@ -22,6 +22,10 @@ def torch_device(name: str) -> torch.device:
     return device
 
 
+def has_bfloat16(device: torch.device) -> bool:
+    return device.type == "cuda" and torch.cuda.get_device_capability(device)[0] >= 8 and torch.version.hip is None
+
+
 @contextmanager
 def seeded(seed: int) -> Iterator[None]:
     """Make initial weights depend on the seed alone, and leave the caller's random numbers as they were."""

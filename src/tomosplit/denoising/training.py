@@ -2,7 +2,9 @@
 
 import copy
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import asdict, dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,6 +13,7 @@ from torch import Tensor
 
 from ..data.workspace import Arrays, Workspace
 from ..progress import Progress, StopTraining, Update
+from .devices import has_bfloat16
 from .network import Network
 from .optimiser import Optimiser
 from .patches import Batch, Patches
@@ -55,6 +58,8 @@ def train(
     baseline = sum(float(_squared_error(_unchanged(network, batch), batch, batch.held_out)) for batch in held_out)
     best, best_weights = float("inf"), {}
     running = torch.zeros(2, device=patches.device)
+    mixed = network.mixed_precision and has_bfloat16(patches.device)
+    precision = partial(torch.autocast, patches.device.type, torch.bfloat16) if mixed else nullcontext
 
     @torch.no_grad()
     def check(step: int) -> None:
@@ -82,7 +87,9 @@ def train(
             break
         network.train()
         batch = draw()
-        error = _squared_error(network(batch.inputs), batch, ~batch.held_out)
+        with precision():
+            outputs = network(batch.inputs)
+        error = _squared_error(outputs.float(), batch, ~batch.held_out)
         (error / batch.targets.numel()).backward()
         optimiser.step(schedule(step, steps))
         running += torch.stack([error.detach(), _squared_error(_unchanged(network, batch), batch, ~batch.held_out)])

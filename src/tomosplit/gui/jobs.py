@@ -14,6 +14,8 @@ from qtpy.QtCore import QObject, QTimer, Signal
 from ..errors import InputError, out_of_memory
 from ..progress import Cancelled, Progress, StopTraining, Update
 
+QUICKEST_POLL_MS, SLOWEST_POLL_MS = 10, 200
+
 
 def explain(error: BaseException) -> str:
     if isinstance(error, InputError):
@@ -104,7 +106,6 @@ class Lane(QObject):
         self._jobs: list[Job] = []
         self._thread: threading.Thread | None = None
         self._timer = QTimer(self)
-        self._timer.setInterval(15)
         self._timer.timeout.connect(self._poll)
         jobs = self._jobs
         self.destroyed.connect(lambda: _cancel(jobs))
@@ -117,7 +118,7 @@ class Lane(QObject):
         _cancel(self._jobs)
         self._jobs.append(Job(work, done))
         self.busy_changed.emit(True)
-        self._timer.start()
+        self._timer.start(QUICKEST_POLL_MS)
         self._start_next()
 
     def cancel(self) -> None:
@@ -148,6 +149,8 @@ class Lane(QObject):
         if job.latest and not job.cancelled:
             self.progressed.emit(job.latest)
         if not finished:
+            # Each poll takes a core from the job, so a long job is asked less often.
+            self._timer.setInterval(min(self._timer.interval() + 1, SLOWEST_POLL_MS))
             return
         self._thread = None
         del self._jobs[0]

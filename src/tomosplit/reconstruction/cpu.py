@@ -189,14 +189,19 @@ def _spread(
     """The adjoint of the kernels above. Without `zs`, lane k goes to lane k."""
     data, total, count, across = lanes.ravel(), out.ravel(), u64(lanes.shape[2]), u64(out.shape[2])
     channels = count // u64(max(len(zs), 1))
+    lefts, w = np.empty(len(xs), u64), np.empty((3, len(xs)), f32)
     for j in range(len(ys)):
+        row = np.full(len(xs), ys[j])
         for view in range(len(cos)):
+            _meet_tile(xs, row, cos[view], sin[view], beam, lefts, w)
             for i in range(len(xs)):
-                left, a, b, m = _meet(xs[i], ys[j], cos[view], sin[view], beam)
-                source, target = u64(j * len(xs) + i) * count, (u64(view * out.shape[1]) + left) * across
+                a, b, m = w[0, i], w[1, i], w[2, i]
+                source, target = u64(j * len(xs) + i) * count, (u64(view * out.shape[1]) + lefts[i]) * across
                 if not len(zs):
-                    _add(total, target, a, data, source, count)
-                    _add(total, target + across, b, data, source, count)
+                    for k in range(count):
+                        total[target + k] += a * data[source + k]
+                    for k in range(count):
+                        total[target + across + k] += b * data[source + k]
                 for k in range(len(zs)):
                     plane = axis_plane + m * zs[k]
                     high = plane - f32(np.int32(plane))
@@ -208,9 +213,3 @@ def _spread(
                         total[at + channels + c] += a * upper
                         total[at + across + c] += b * lower
                         total[at + across + channels + c] += b * upper
-
-
-@compiled
-def _add(total: np.ndarray, target: u64, weight: f32, data: np.ndarray, source: u64, count: u64) -> None:
-    for k in range(count):
-        total[target + k] += weight * data[source + k]
