@@ -32,7 +32,7 @@ def test_the_wheel_is_whole_and_runs_outside_the_checkout_without_extras(tmp_pat
     script = """
 import sys
 sys.modules.update(dict.fromkeys(["astra", "bm3d", "distributed", "spekpy", "PyQt6", "PySide6"]))
-import tomosplit, tomosplit.simulation as simulation
+import tomosplit, tomosplit.gui.plugin, tomosplit.simulation as simulation
 scan = simulation.rods(channels=2, columns=32, views=40).scan()
 print(tomosplit.__file__.startswith(sys.argv[1]), *tomosplit.denoise(scan, steps=2))
 """

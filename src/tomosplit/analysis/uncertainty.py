@@ -34,5 +34,5 @@ def mean_error(difference: Volume, box: Box, mask: np.ndarray) -> np.ndarray:
     for channel in np.unique(np.linspace(0, len(spread) - 1, MOST_CHANNELS + 2)[1:-1].round().astype(int)):
         if spread[channel] > 0:
             noise = difference[(channel, *wide)] / np.float32(spread[channel])
-            ratios.append(np.mean(np.fft.irfftn(np.fft.rfftn(noise) * kernel, shape, AXES)[valid] ** 2))
+            ratios.append(float(np.mean(np.fft.irfftn(np.fft.rfftn(noise) * kernel, shape, AXES)[valid] ** 2)))
     return spread * np.sqrt(np.mean(ratios or [0]) * mask.sum() / total)

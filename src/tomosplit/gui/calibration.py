@@ -1,35 +1,15 @@
-"""What the user says about a layer from elsewhere. The layer keeps it in its metadata."""
+"""The form for what the user says about a layer from elsewhere. The layer keeps it in its metadata."""
 
 from typing import Any
 
 from qtpy.QtCore import Signal
 from qtpy.QtWidgets import QCheckBox, QWidget
 
-from .. import io
-from ..data import Result
 from ..description import Description
-from ..errors import InputError
-from ..io.tables import number
+from .foreign import is_spectral
 from .forms import Form
-from .layers import CALIBRATION, as_result
+from .layers import CALIBRATION
 from .widgets import entry, stack
-
-
-def is_spectral(layer: Any) -> bool:
-    """Whether the first of its three axes is energy."""
-    return layer.ndim == 3 and layer.metadata.get(CALIBRATION, {}).get("spectral", False)
-
-
-def calibrated_result(layer: Any) -> Result:
-    said = layer.metadata.get(CALIBRATION, {})
-    factor, _ = number(said.get("factor", "")) or (0.0, "")
-    if said.get("factor") and not factor > 0:
-        raise InputError(f"The factor {said['factor']!r} is not a positive number. Correct it.")
-    count = len(as_result(layer, is_spectral(layer))["attenuation"].data)
-    channels = said.get("channels") or io.loading.described_channels(
-        Description().changed(**said.get("energies", {})), count
-    )
-    return as_result(layer, is_spectral(layer), channels, factor)
 
 
 class CalibrationForm(QWidget):

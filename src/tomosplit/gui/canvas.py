@@ -68,6 +68,9 @@ def show_view(viewer: Any, layer: Any, view: str) -> None:
     for other in viewer.layers:
         if other in wanted or shown_by(other) or MAP in other.metadata:
             other.visible = other in wanted
+        elif MARK in other.metadata and (view == VIEWS[5] or viewer.dims.ndim - 4 in viewer.dims.displayed):
+            # ROIs have no place along the energies.
+            other.visible = view != VIEWS[5]
     moved = False
     if plain is not layer:
         place = np.array(layer.translate)
@@ -126,4 +129,5 @@ def caption(viewer: Any, inspected: Any, channel: str, view: str) -> None:
     overlay, text = viewer.canvas.overlays["text"], "   ".join(filter(None, parts))
     overlay.text, overlay.visible, overlay.font_size = text, bool(text), 11
     if text:
-        viewer.canvas.overlays["scale_bar"].visible = viewer.dims.ndim - 4 not in viewer.dims.displayed
+        spatial = view != VIEWS[5] and viewer.dims.ndim - 4 not in viewer.dims.displayed
+        viewer.canvas.overlays["scale_bar"].visible = spatial

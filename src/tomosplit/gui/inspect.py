@@ -14,11 +14,12 @@ from ..data import Channels, Result
 from ..errors import InputError
 from ..io import load_rois
 from . import canvas
-from .calibration import CalibrationForm, calibrated_result, is_spectral
+from .calibration import CalibrationForm
 from .dock import ViewerWidget
 from .edges_panel import EdgesPanel
+from .foreign import as_result, calibrated_result, is_spectral
 from .jobs import Lane
-from .layers import CALIBRATION, KEY, LayerData, as_result, placement, shown_by, with_channels
+from .layers import CALIBRATION, KEY, LayerData, placement, shown_by, with_channels
 from .materials_panel import MaterialsPanel
 from .regions import Regions
 from .roi_table import RoiTable

@@ -1,4 +1,4 @@
-"""Results as napari's layer data, and image layers as results. Nothing here needs a window."""
+"""Results as napari's layer data. Nothing here needs a window."""
 
 from dataclasses import dataclass, replace
 from typing import Any
@@ -8,8 +8,6 @@ import numpy as np
 from ..data import Channels, LazyArray, Result, Volume
 from ..data.arrays import item
 from ..data.contrasts import contrast_title
-from ..errors import InputError
-from ..recipe import Recipe
 
 # Keys of a layer's metadata: what it shows, a sample's scan, a map's unit, and what the user said about it.
 KEY, SAMPLE, MAP, CALIBRATION = "tomosplit", "tomosplit_scan", "tomosplit_map", "tomosplit_calibration"
@@ -100,37 +98,6 @@ def map_layers(volume: Volume, like: Any, dimensions: int) -> list[LayerData]:
 
 def same_place(layer: Any, dimensions: int) -> dict[str, Any]:
     return {name: tuple(getattr(layer, name))[-dimensions:] for name in ("scale", "translate", "units", "axis_labels")}
-
-
-def as_result(
-    layer: Any, spectral: bool = False, channels: Channels | None = None, factor: float | None = None
-) -> Result:
-    """Any 2D to 4D image layer. The first of three axes is energy if `spectral`, and else z."""
-    array = layer.data[0] if layer.multiscale else layer.data
-    if layer.rgb or not 2 <= array.ndim <= 4:
-        raise InputError(f"{layer.name} is not a grey image of two to four dimensions. Choose another layer.")
-    absent = {2: (0, 1), 3: (1,) if spectral else (0,), 4: ()}[array.ndim]
-    lengths = iter(array.shape)
-    shape = tuple(1 if axis in absent else next(lengths) for axis in range(4))
-
-    def read(box: tuple[slice, ...]) -> np.ndarray:
-        return np.expand_dims(
-            np.asarray(array[tuple(p for axis, p in enumerate(box) if axis not in absent)], np.float32), absent
-        )
-
-    data = np.expand_dims(array, absent) if isinstance(array, np.ndarray) else LazyArray(shape, read)
-    sizes = [
-        (scale * unit).to("mm").magnitude
-        for scale, unit in zip(layer.scale, layer.units)
-        if unit.is_compatible_with("mm")
-    ]
-    voxel_mm = float(sizes[-1]) if len(sizes) > 1 and np.allclose(sizes, sizes[-1]) else None
-    volume = Volume(
-        data, channels or Channels.uncalibrated(shape[0]), voxel_mm, layer.metadata.get(MAP, "uncalibrated")
-    )
-    return Result(
-        {"attenuation": volume.rescaled(factor, unit="1/cm") if factor else volume}, Recipe(), name=layer.name
-    )
 
 
 def with_channels(result: Result, channels: Channels) -> Result:

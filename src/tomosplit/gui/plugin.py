@@ -14,7 +14,7 @@ from ..io.exporting import export
 from ..pipeline import reconstruct
 from ..simulation import demo_scan
 from . import roi_layers
-from .calibration import calibrated_result
+from .foreign import calibrated_result
 from .launch import workbench_of
 from .layers import SAMPLE, LayerData, placement, result_layers, shown_by
 

@@ -6,7 +6,7 @@ from itertools import count
 from typing import Any
 
 import numpy as np
-from qtpy.QtGui import QColor
+from napari.utils.color import ColorValue
 
 from ..data import Roi
 from ..data.roi import COLOURS
@@ -70,6 +70,10 @@ def parse_extent(text: str, own: int) -> tuple[int, int] | None:
     return None if text.strip().casefold() == "all" else (min(numbers), max(numbers))
 
 
+def _hex(rgba: np.ndarray) -> str:
+    return "#" + bytes(round(255 * float(value)) for value in rgba[:3]).hex()
+
+
 def to_voxels(layer: Any, image: Any) -> np.ndarray:
     """The (n + 1, 3) affine map from a layer's n data coordinates to an image's (z, y, x) voxels."""
     n = layer.ndim
@@ -100,7 +104,7 @@ def drawn(layer: Any, image: Any) -> list[tuple[int, Roi | np.ndarray]]:
                 np.delete(points, normal, axis=1),
                 extent,
                 normal,
-                QColor.fromRgbF(*colour).name(),
+                _hex(colour),
                 bool(background),
             )
             found.append((index, roi))
@@ -138,8 +142,8 @@ def name_new_shapes(layer: Any) -> None:
             word = "Line" if kind == "line" else "ROI"
             name = next(f"{word} {n}" for n in count(1) if f"{word} {n}" not in set(features["name"]))
             features.loc[index, list(FEATURES)] = [name, "", False]
-            used = [QColor.fromRgbF(*colour).name() for other, colour in enumerate(colours) if other != index]
-            colours[index] = QColor(min(COLOURS, key=used.count)).getRgbF()
+            used = [_hex(colour) for other, colour in enumerate(colours) if other != index]
+            colours[index] = ColorValue(min(COLOURS, key=used.count))
         seen.add(name)
     if not features.equals(layer.features):
         layer.features, layer.edge_color = features, colours

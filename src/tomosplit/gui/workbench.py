@@ -1,5 +1,6 @@
 """The Workbench dock: from a file to a denoised layer, and on to numbers."""
 
+import gc
 from typing import Any
 
 from qtpy.QtCore import QSize
@@ -17,10 +18,10 @@ from .dock import ViewerWidget
 from .export_tab import ExportTab
 from .footer import Footer
 from .inspect import Inspect
-from .layers import SAMPLE, LayerData
+from .layers import SAMPLE, LayerData, shown_by
 from .session import Session
 from .splits_tab import SplitsTab
-from .widgets import label, stack
+from .widgets import label, later, stack
 
 
 class Workbench(ViewerWidget):
@@ -50,6 +51,7 @@ class Workbench(ViewerWidget):
         session.told.connect(self.footer.tell)
         self.inspect.materials.energy_found.connect(lambda kev: session.set_settings({"energy_kev": round(kev, 3)}))
         self.listen(self.viewer.layers.events.inserted, self._adopt_sample)
+        self.listen(self.viewer.layers.events.removed, self._free)
         self.follow_theme()
         session.recipe_changed.emit()
         self._adopt_sample()
@@ -74,6 +76,13 @@ class Workbench(ViewerWidget):
         layers = self.viewer.layers if event is None else [event.value]
         if scans := [layer.metadata[SAMPLE] for layer in layers if SAMPLE in layer.metadata]:
             self.session.open_scan(scans[-1])
+
+    def _free(self, event: Any) -> None:
+        """A removed layer refers to itself, and would keep its volumes until Python next collects everything."""
+        if (shown := shown_by(event.value)) and not any(
+            (other := shown_by(layer)) and other.result is shown.result for layer in self.viewer.layers
+        ):
+            later(self, gc.collect, 100)
 
     def _present(self, layers: list[LayerData]) -> None:
         self.footer.tell("Adding the layers")

@@ -14,10 +14,11 @@ def describe_survey(survey: Survey, with_options: bool = False) -> list[str]:
     if scan:
         geometry = scan.geometry
         kind = ", ".join(scan.quantity) if isinstance(scan.quantity, tuple) else scan.quantity
-        frames = [f"{a.shape[1]} {name}" for name, a in (("flat", scan.flat), ("dark", scan.dark)) if a is not None]
+        counts = {name: a.shape[1] for name, a in (("flat", scan.flat), ("dark", scan.dark)) if a is not None}
+        frames = [f"{count} {name} frame{'s' * (count > 1)}" for name, count in counts.items()]
         lines += [
             f"Scan: {scan.describe()}",
-            f"Values: {kind.replace('_', ' ')}" + f", with {' and '.join(frames)} frames" * bool(frames),
+            f"Values: {kind.replace('_', ' ')}" + f", with {' and '.join(frames)}" * bool(frames),
         ]
         if len(labels := scan.channels.labels) > 1 and labels[0] != "channel 0" and len(labels) <= 12:
             lines.append(f"Channels: {', '.join(labels)}")
