@@ -4,10 +4,10 @@ contributions:
   commands:
     - id: tomosplit.workbench
       title: Workbench
-      python_name: tomosplit.gui.workbench:Workbench
+      python_name: tomosplit.gui.workbench.workbench:Workbench
     - id: tomosplit.inspect
       title: Inspect
-      python_name: tomosplit.gui.inspect:Inspect
+      python_name: tomosplit.gui.inspect.inspect:Inspect
     - id: tomosplit.read
       title: Open a scan or a result
       python_name: tomosplit.gui.plugin:get_reader

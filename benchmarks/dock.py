@@ -37,7 +37,7 @@ def responsiveness():
     QApplication.processEvents()
     loading = max(settle(), wait(lambda: not dock.session.warming.busy)[1])
     import tomosplit
-    from tomosplit.gui.jobs import Job
+    from tomosplit.gui.parts.jobs import Job
     from tomosplit.simulation import specimen
 
     session, preview = dock.session, dock.data.preview

@@ -16,12 +16,12 @@ import tomosplit
 from tomosplit import Roi
 from tomosplit.analysis import Decomposition
 from tomosplit.description import Description, sidecar_path
-from tomosplit.gui.export_tab import FORMATS
-from tomosplit.gui.jobs import Lane
 from tomosplit.gui.launch import workbench_of
-from tomosplit.io.exporting import export
+from tomosplit.gui.parts.jobs import Lane
+from tomosplit.gui.workbench.export_tab import FORMATS
 from tomosplit.pipeline import prepare
 from tomosplit.recipe import METHOD_TEXTS
+from tomosplit.reports.exporting import export
 from tomosplit.simulation import meat, specimen
 
 dock = workbench_of(viewer)

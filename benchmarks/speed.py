@@ -8,7 +8,7 @@ from common import command, fastest, main, table, target
 
 import tomosplit
 from tomosplit import Channels, Geometry, Scan
-from tomosplit.reconstruction.compiled import CORES
+from tomosplit.execution.compiled import CORES
 
 
 def disc_scan(channels, views, rows, columns, cone=False):

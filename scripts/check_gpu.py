@@ -9,7 +9,8 @@ import torch
 
 import tomosplit
 from tomosplit.pipeline import prepare
-from tomosplit.reconstruction import Reconstructor, engines
+from tomosplit.reconstruction import Reconstructor
+from tomosplit.reconstruction.engines import choice as engines
 from tomosplit.simulation import meat, rods, specimen
 
 failures = []

@@ -16,10 +16,12 @@ import tifffile
 from helpers import rms, values
 
 import tomosplit
-from tomosplit import Cancelled, InputError, Recipe, batch
-from tomosplit.data import LazyArray, workspace
+from tomosplit import Cancelled, InputError, Recipe
+from tomosplit.data import LazyArray
 from tomosplit.description import Description
+from tomosplit.execution import workspace
 from tomosplit.io import axes
+from tomosplit.runs import batch
 from tomosplit.simulation import specimen
 
 
@@ -124,7 +126,7 @@ def client():
 
 
 def test_a_cluster_equals_a_local_run_even_when_a_worker_dies(client, tall, small_memory, tmp_path):
-    from tomosplit.cluster import slab_runner
+    from tomosplit.execution.cluster import slab_runner
 
     tomosplit.save_scan(tmp_path / "scan.h5", tall)
     victims = list(client.run(os.getpid).values())[:1]

@@ -6,7 +6,7 @@ from scipy.signal import lfilter
 
 from tomosplit import Recipe
 from tomosplit.pipeline import prepare
-from tomosplit.preview import split_preview
+from tomosplit.runs.preview import split_preview
 
 
 @pytest.mark.parametrize(("lag", "words"), [(0, "is independent"), (0.4, "correlate by")])

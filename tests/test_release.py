@@ -64,7 +64,7 @@ def test_the_settings_page_is_current():
 @pytest.mark.parametrize("page", ["spectral", "grating", "commands", "python"])
 def test_the_manuals_examples_run(page, command, tmp_path, monkeypatch):
     """The examples run as written, with training cut short."""
-    from tomosplit.denoising import budget
+    from tomosplit.denoising.training import budget
 
     for name, preset in budget.PRESETS.items():
         monkeypatch.setitem(budget.PRESETS, name, preset._replace(steps=0.005, orientations=1))

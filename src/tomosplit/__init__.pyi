@@ -1,12 +1,12 @@
-from . import analysis, comparison, pipeline, preview, simulation
+from . import analysis, pipeline, reports, runs, simulation
 from .analysis.measuring import measure
-from .comparison import compare
 from .data import Channels, Geometry, Grid, Interferometer, Result, Roi, Scan, Stepping, Volume
 from .errors import InputError
+from .execution.progress import Cancelled, StopTraining, Update
 from .io import from_array, load, load_result, load_rois, load_stack, save, save_rois, save_scan
 from .pipeline import denoise, reconstruct
-from .progress import Cancelled, StopTraining, Update
 from .recipe import Recipe
+from .runs.comparison import compare
 
 __all__ = [
     "Cancelled",
@@ -25,7 +25,6 @@ __all__ = [
     "Volume",
     "analysis",
     "compare",
-    "comparison",
     "denoise",
     "from_array",
     "load",
@@ -34,8 +33,9 @@ __all__ = [
     "load_stack",
     "measure",
     "pipeline",
-    "preview",
     "reconstruct",
+    "reports",
+    "runs",
     "save",
     "save_rois",
     "save_scan",

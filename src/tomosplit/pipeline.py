@@ -10,21 +10,21 @@ import numpy as np
 from .analysis.derived import check_bath, with_derived
 from .data import Grid, Result, Scan, Sinogram, Volume
 from .data.arrays import item
-from .data.workspace import Workspace, slabs
 from .denoising.splits import split_views
 from .errors import InputError
-from .preparation.alignment import align
-from .preparation.corrections import Corrector
+from .execution.progress import Progress, Update, silent
+from .execution.workspace import Workspace, slabs
+from .preparation.alignment.axis import align
+from .preparation.corrections.corrector import Corrector
 from .preparation.findings import Findings
-from .preparation.grating import grating_sinograms
+from .preparation.grating.sinograms import grating_sinograms
 from .preparation.noise import sample_rows
 from .preparation.selection import select
 from .preparation.spectral import attenuation_sinogram
 from .preparation.unpacking import unpacked
-from .progress import Progress, Update, silent
 from .recipe import Recipe
 from .reconstruction import Reconstructor
-from .reconstruction.engines import choose_engine, refusals
+from .reconstruction.engines.choice import choose_engine, refusals
 from .reconstruction.weights import check_coverage
 
 
@@ -110,8 +110,8 @@ def denoise(
     progress(Update("Starting", 0))
     from .denoising.devices import torch_device
     from .denoising.job import Job
-    from .denoising.methods import METHODS
-    from .denoising.model import load_models, refuse, to_bytes
+    from .denoising.methods.registry import METHODS
+    from .denoising.networks.model import load_models, refuse, to_bytes
 
     recipe, workspace = (recipe or Recipe()).changed(**settings), workspace or Workspace()
     _check_method(scan, recipe)

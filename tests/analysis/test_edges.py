@@ -5,8 +5,8 @@ from helpers import public
 import tomosplit
 from tomosplit import Channels, InputError, Recipe, Result, Roi
 from tomosplit.analysis import Decomposition, calibrate_channels, find_edges
-from tomosplit.io.spreadsheets import read_columns
-from tomosplit.materials import Material
+from tomosplit.io.text.spreadsheets import read_columns
+from tomosplit.physics.materials import Material
 
 CHANNELS = Channels.from_energies(np.linspace(18, 60, 120))
 

@@ -8,10 +8,10 @@ from helpers import counted_scan, gain_db, parallel, rms, turn, values
 import tomosplit
 from tomosplit import Cancelled, Channels, InputError, StopTraining
 from tomosplit.data import FactoredArray
-from tomosplit.denoising import inference
-from tomosplit.denoising.poisson import fit_rays
-from tomosplit.denoising.unet import UNet
-from tomosplit.materials import Material
+from tomosplit.denoising.networks import inference
+from tomosplit.denoising.networks.unet import UNet
+from tomosplit.denoising.spectral.poisson import fit_rays
+from tomosplit.physics.materials import Material
 from tomosplit.simulation import Ellipsoid, GratingPhantom, rods, specimen
 from tomosplit.simulation.ellipsoids import ROD_MM
 

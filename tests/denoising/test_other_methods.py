@@ -7,10 +7,10 @@ from helpers import counted_scan, fan, gain_db, parallel, rms, truth, turn, valu
 
 import tomosplit
 from tomosplit import InputError
-from tomosplit.denoising.block_unet import BlockUNet
-from tomosplit.denoising.msd import MixedScaleDense
-from tomosplit.denoising.patches import Patches
+from tomosplit.denoising.networks.block_unet import BlockUNet
+from tomosplit.denoising.networks.msd import MixedScaleDense
 from tomosplit.denoising.splits import pairing
+from tomosplit.denoising.training.patches import Patches
 from tomosplit.simulation import meat
 
 SLICE = parallel(turn(100, 180), columns=72)
@@ -69,7 +69,7 @@ def test_the_block_networks_gain(noisy, method):
 def test_training_in_bfloat16_learns_as_much(noisy, monkeypatch):
     losses = []
     for mixed in (False, True):
-        monkeypatch.setattr("tomosplit.denoising.training.has_bfloat16", lambda device, mixed=mixed: mixed)
+        monkeypatch.setattr("tomosplit.denoising.training.loop.has_bfloat16", lambda device, mixed=mixed: mixed)
         history = tomosplit.denoise(noisy, method="block-unet", steps=6).diagnostics["attenuation"]["history"]
         losses.append(history["loss"][-1])
     assert losses[1] != losses[0]

@@ -10,9 +10,9 @@ import pytest
 from qtpy.QtCore import QEvent, QPoint, Qt
 from qtpy.QtWidgets import QApplication
 
-from tomosplit.gui.dock import ViewerWidget
-from tomosplit.gui.jobs import Lane
 from tomosplit.gui.launch import workbench_of
+from tomosplit.gui.parts.dock import ViewerWidget
+from tomosplit.gui.parts.jobs import Lane
 
 
 def job_threads():

@@ -13,7 +13,7 @@ from qtpy.QtWidgets import QAbstractButton, QComboBox, QLineEdit, QScrollArea
 from superqt import QCollapsible
 
 import tomosplit
-from tomosplit.gui.canvas import VIEWS
+from tomosplit.gui.viewer.canvas import VIEWS
 from tomosplit.simulation import rods
 
 

@@ -15,8 +15,8 @@ from helpers import rms, values
 import tomosplit
 from tomosplit import Cancelled, Channels, InputError
 from tomosplit.io import load_recipe
-from tomosplit.io.exporting import export
 from tomosplit.io.rois import to_records
+from tomosplit.reports.exporting import export
 from tomosplit.simulation import meat
 
 ENDINGS = [".h5", ".zarr", ".ome.tif", ".tif"]
@@ -124,8 +124,8 @@ def test_a_folder_that_is_not_ours_is_never_replaced(result, tmp_path):
 
 FAULT = """
 import os, resource, signal, sys, pathlib, tomosplit
-from tomosplit.io.exporting import export
-import tomosplit.io.report
+from tomosplit.reports.exporting import export
+import tomosplit.reports.report
 result = tomosplit.load_result(sys.argv[1])
 for path in sys.argv[3:]:
     if not os.fork():

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 import tomosplit
 from tomosplit import InputError, Recipe
 from tomosplit.description import Description
-from tomosplit.io.lists import in_degrees, in_kev, parse_list
+from tomosplit.io.text.lists import in_degrees, in_kev, parse_list
 
 
 @settings(max_examples=300)

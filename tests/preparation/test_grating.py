@@ -7,9 +7,9 @@ from helpers import fan, parallel, rms, turn, values
 import tomosplit
 from tomosplit import InputError, Interferometer, Recipe, Roi, Scan, Stepping
 from tomosplit.analysis.calibration import energy_from_roi
-from tomosplit.materials import Material
+from tomosplit.physics.materials import Material
 from tomosplit.pipeline import prepare
-from tomosplit.preparation.retrieval import Retrieval
+from tomosplit.preparation.grating.retrieval import Retrieval
 from tomosplit.simulation import Ellipsoid, GratingPhantom, meat
 from tomosplit.simulation.ellipsoids import ROD_MM
 

@@ -8,11 +8,12 @@ from helpers import exact_scan, fan, parallel, rms, truth, turn
 
 from tomosplit.pipeline import prepare
 from tomosplit.recipe import Recipe
-from tomosplit.reconstruction import Reconstructor, engines
-from tomosplit.reconstruction.astra_cuda import detector_vectors
-from tomosplit.reconstruction.cpu import CpuEngine
+from tomosplit.reconstruction import Reconstructor
+from tomosplit.reconstruction.engines import choice as engines
+from tomosplit.reconstruction.engines.astra_cuda import detector_vectors
+from tomosplit.reconstruction.engines.cpu import CpuEngine
+from tomosplit.reconstruction.engines.trial import disagreement
 from tomosplit.reconstruction.projector import Projector
-from tomosplit.reconstruction.trial import disagreement
 
 BEAMS = {"parallel": parallel(turn(40), 3, offset=1.3), "fan": fan(turn(40), offset=-2.0), "cone": fan(turn(40), 10)}
 

@@ -8,7 +8,7 @@ import numpy as np
 from ..data import Channels, Result, Roi
 from ..data.grating import electrons_per_delta
 from ..errors import InputError
-from ..materials import Material
+from ..physics.materials import Material
 from .edges import find_edges
 from .elements import edge_lines
 

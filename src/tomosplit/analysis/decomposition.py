@@ -10,7 +10,7 @@ import numpy as np
 from ..data import Channels, LazyArray, Volume
 from ..data.arrays import Box
 from ..errors import InputError
-from ..materials import Material
+from ..physics.materials import Material
 
 MOST_MATERIALS = 8
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 from ..data import Result, Scan, Volume
 from ..data.grating import electrons_per_delta
 from ..errors import InputError
-from ..materials import Material
+from ..physics.materials import Material
 from ..recipe import Recipe
 
 # The only settings that act after denoising.

@@ -35,11 +35,11 @@ def compare(
     **values: Any,
 ) -> None:
     """Run several methods on a scan. Prints their scores as CSV, and writes a report with pictures."""
-    from .. import comparison
     from ..io import load_result, load_rois, survey
-    from ..io.comparison_report import comparison_report
     from ..io.files import check_output, write_bytes
-    from ..io.spreadsheets import to_csv
+    from ..io.text.spreadsheets import to_csv
+    from ..reports.comparison_report import comparison_report
+    from ..runs import comparison
 
     scan, settings = survey(scans, options.description_from(values)).require(), options.recipe_from(recipe, values)
     output, inputs = (

@@ -12,8 +12,8 @@ PACKAGES = "tomosplit napari PyQt6 PySide6 torch numba numpy astra-toolbox bm3d 
 def doctor() -> None:
     """Show versions and devices, and check each GPU engine against the CPU again."""
     from ..denoising.devices import torch_device
-    from ..reconstruction import engines
-    from ..reconstruction.compiled import CORES
+    from ..execution.compiled import CORES
+    from ..reconstruction.engines import choice as engines
 
     click.echo(f"Python {platform.python_version()} on {platform.system()} {platform.machine()}, {CORES} cores")
     for package in PACKAGES.split():

@@ -53,7 +53,7 @@ def _opened(
     from ..analysis.decomposition import Decomposition
     from ..data import Result
     from ..io import is_result, load_result, load_rois, load_stack
-    from ..io.spreadsheets import load_coefficients
+    from ..io.text.spreadsheets import load_coefficients
     from ..recipe import Recipe
 
     given = options.typed(Description, values)
@@ -93,8 +93,8 @@ def measure(output: Path | None, overwrite: bool, calibrate: str | None, bath: s
     from ..analysis import measuring
     from ..analysis.calibration import energy_from_roi
     from ..analysis.trust import roi_verdict
-    from ..io.exporting import tables, write_tables
-    from ..io.spreadsheets import to_csv
+    from ..io.text.spreadsheets import to_csv
+    from ..reports.exporting import tables, write_tables
 
     result, decomposition = _opened(**values)
     if not result.rois:
@@ -121,7 +121,7 @@ def measure(output: Path | None, overwrite: bool, calibrate: str | None, bath: s
 )  # fmt: skip
 def export(output: Path, overwrite: bool, **values: Any) -> None:
     """Write a result in another format, or its figure, report, recipe or model."""
-    from ..io.exporting import export
+    from ..reports.exporting import export
 
     result, decomposition = _opened(**values)
     with progress_bar() as progress:
@@ -135,6 +135,6 @@ def export(output: Path, overwrite: bool, **values: Any) -> None:
 def dose(kerma: float, spectrum: Path, coefficients: Path) -> None:
     """The mean glandular dose."""
     from ..analysis.dose import mean_glandular_dose
-    from ..io.spreadsheets import read_energy_table
+    from ..io.text.spreadsheets import read_energy_table
 
     click.echo(f"{mean_glandular_dose(kerma, read_energy_table(spectrum), read_energy_table(coefficients)):.4g} mGy")

@@ -77,8 +77,8 @@ def _run(
     reference: Path | None = None,
     **values: Any,
 ) -> None:
-    from .. import cluster
-    from ..batch import Order, fulfil, try_to_fulfil
+    from ..execution import cluster
+    from ..runs.batch import Order, fulfil, try_to_fulfil
 
     settings, description = options.recipe_from(recipe, values), options.description_from(values)
     order = partial(Order, recipe=settings, description=description, denoising=denoising, overwrite=overwrite)

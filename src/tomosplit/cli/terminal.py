@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from ..progress import Progress, Update
+from ..execution.progress import Progress, Update
 
 
 @contextmanager

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 import torch
 
 from ..errors import InputError
-from ..reconstruction.engines import trial
+from ..reconstruction.engines.choice import trial
 
 
 def torch_device(name: str) -> torch.device:

@@ -8,11 +8,11 @@ import numpy as np
 
 from ..data import Array, Sinogram, Volume
 from ..data.contrasts import contrast_title
-from ..data.workspace import Workspace, slabs
-from ..progress import Progress
+from ..execution.progress import Progress
+from ..execution.workspace import Workspace, slabs
 from ..recipe import Recipe
 from ..reconstruction import Reconstructor
-from .model import Model
+from .networks.model import Model
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,13 +10,13 @@ from napari.layers import Image, Labels, Layer, Shapes
 
 from ..data import Roi
 from ..io import is_result, load, load_result
-from ..io.exporting import export
 from ..pipeline import reconstruct
+from ..reports.exporting import export
 from ..simulation import demo_scan
-from . import roi_layers
-from .foreign import calibrated_result
 from .launch import workbench_of
-from .layers import SAMPLE, LayerData, placement, result_layers, shown_by
+from .viewer import roi_layers
+from .viewer.foreign import calibrated_result
+from .viewer.layers import SAMPLE, LayerData, placement, result_layers, shown_by
 
 
 def get_reader(path: str | list[str]) -> Callable[[str | list[str]], list[Any]]:

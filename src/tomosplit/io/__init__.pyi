@@ -1,11 +1,10 @@
-from . import exporting, loading
+from . import loading
 from .loading import from_array, load, load_stack, survey
 from .rois import load_rois, save_rois
 from .saving import is_result, load_recipe, load_result, save
 from .scans.exchange import save_scan
 
 __all__ = [
-    "exporting",
     "from_array",
     "is_result",
     "load",

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import InputError
-from .lists import Listed, stored_list
+from .text.lists import Listed, stored_list
 
 UNKNOWN = "?"
 MOST_VALUES = 2**39

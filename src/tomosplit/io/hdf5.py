@@ -14,7 +14,7 @@ import numpy as np
 
 from ..errors import InputError
 from .contents import Contents, check_claim
-from .units import Kind, factor
+from .text.units import Kind, factor
 
 
 def open_file(path: Path) -> h5py.File:

@@ -18,10 +18,10 @@ from .assembly import Survey, assemble, channels_from, merged_facts
 from .axes import arranged, parse_axes
 from .contents import Contents, Frames
 from .files import read_text, reading
-from .lists import Listed, parse_list
 from .scans import is_series, read_contents
-from .tables import number
-from .units import Kind
+from .text.lists import Listed, parse_list
+from .text.tables import number
+from .text.units import Kind
 
 Paths = str | PathLike | Sequence[str | PathLike]
 

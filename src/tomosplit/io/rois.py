@@ -14,7 +14,7 @@ from ..data import Roi
 from ..data.roi import COLOURS
 from ..errors import InputError, check_version
 from .files import read_text, write_bytes
-from .tables import TOTAL, Row, number, split_rows
+from .text.tables import TOTAL, Row, number, split_rows
 
 ROI_VERSION = 1
 TITLES = {

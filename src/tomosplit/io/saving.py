@@ -10,7 +10,7 @@ from types import ModuleType
 
 from ..data import Result
 from ..errors import InputError
-from ..progress import Progress, silent
+from ..execution.progress import Progress, silent
 from ..recipe import Recipe
 from .files import check_output, read_text, reading, writing
 from .results import hdf5, ome_zarr, tiff

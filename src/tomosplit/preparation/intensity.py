@@ -4,7 +4,7 @@ import numpy as np
 
 from ..data import Array, Channels, Geometry, LazyArray, Scan, Sinogram, blocks
 from ..data.arrays import Box
-from ..data.workspace import SLAB_VALUES
+from ..execution.workspace import SLAB_VALUES
 from .gaps import fill_gaps
 from .noise import effective_photons, follows_counts, sample_rows
 

@@ -7,8 +7,8 @@ import numpy as np
 from ..data import Scan, Sinogram
 from ..data.sinogram import NO_BEAM
 from ..errors import InputError
+from .corrections.flats import quieter_flat
 from .findings import Findings
-from .flats import quieter_flat
 from .intensity import (
     are_whole_numbers,
     dark_level,

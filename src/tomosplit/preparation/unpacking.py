@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from ..data import Scan
-from ..data.workspace import SLAB_VALUES, Workspace
-from ..progress import Progress
+from ..execution.progress import Progress
+from ..execution.workspace import SLAB_VALUES, Workspace
 
 
 def unpacked(scan: Scan, workspace: Workspace, progress: Progress) -> Scan:

@@ -8,12 +8,12 @@ import numpy as np
 
 from ..data import Grid, Sinogram, blocks
 from ..data.arrays import Box, whole
-from ..progress import Progress, part_of, silent, track
+from ..execution.compiled import in_parallel
+from ..execution.progress import Progress, part_of, silent, track
 from ..recipe import Filter
 from . import filters
-from .compiled import in_parallel
-from .cpu import CpuEngine
-from .engine import Engine, Rays
+from .engines.cpu import CpuEngine
+from .engines.engine import Engine, Rays
 from .weights import cosine_weights, ray_weights
 
 # The values that one call of an engine may hold, and the voxel updates that it may make before progress is reported.

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..data import Geometry, Grid
-from ..reconstruction.compiled import compiled, in_parallel
+from ..execution.compiled import compiled, in_parallel
 
 ROD_MM = 1e5
 

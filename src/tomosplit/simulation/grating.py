@@ -7,7 +7,7 @@ import numpy as np
 
 from ..data import Channels, Geometry, Grid, Interferometer, Scan, Stepping, Volume
 from ..data.grating import electrons_per_delta
-from ..materials import Material
+from ..physics.materials import Material
 from .ellipsoids import ROD_MM, Ellipsoid, path_lengths, voxel_amounts
 
 INTERFEROMETER = Interferometer(g2_period_um=4.8, g1_g2_mm=518.0, g1_sample_mm=85.0, g0_g1_mm=1080.0, energy_kev=27.0)

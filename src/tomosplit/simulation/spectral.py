@@ -8,7 +8,7 @@ import numpy as np
 
 from ..data import Channels, FactoredArray, Geometry, Grid, Scan, Volume
 from ..errors import InputError
-from ..materials import Material
+from ..physics.materials import Material
 from .ellipsoids import ROD_MM, Ellipsoid, path_lengths, voxel_amounts
 
 WATER = Material("H2O")

@@ -6,7 +6,7 @@ import h5py
 import numpy as np
 
 from ...data import Result
-from ...progress import Progress
+from ...execution.progress import Progress
 from ..hdf5 import StoredArray, new_file, open_file, text
 from .header import RESULT_FORMAT, RESULT_VERSION, copy_volume, each_volume, from_header, to_header
 

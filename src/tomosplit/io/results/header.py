@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from ...data import Channels, Result, Volume
-from ...data.workspace import slabs
 from ...errors import check_version
-from ...progress import Progress, part_of, track
+from ...execution.progress import Progress, part_of, track
+from ...execution.workspace import slabs
 from ...recipe import Recipe
 from ..axes import arranged
 from ..contents import Frames

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ...data import Result, Volume
-from ...progress import Progress
+from ...execution.progress import Progress
 from .header import copy_volume, each_volume, from_header, to_header
 
 AXES = ("energy", "z", "y", "x")

@@ -9,9 +9,9 @@ import tifffile
 
 from ...data import LazyArray, Result, Volume, blocks
 from ...data.arrays import Box
-from ...data.workspace import SLAB_VALUES
 from ...errors import InputError
-from ...progress import Progress, track
+from ...execution.progress import Progress, track
+from ...execution.workspace import SLAB_VALUES
 from .header import RESULT_FORMAT, each_volume, from_header, parse_header, to_header
 
 

@@ -8,13 +8,13 @@ import h5py
 import numpy as np
 
 from ...data import Scan, blocks
-from ...data.workspace import SLAB_VALUES
 from ...errors import check_version
+from ...execution.workspace import SLAB_VALUES
 from ..axes import parse_axes
 from ..contents import Contents, Frames
 from ..files import writing
 from ..hdf5 import StoredArray, dataset_at, measured, new_file, text
-from ..units import Kind
+from ..text.units import Kind
 
 SCAN_VERSION = 1
 # Fact: dataset, kind, and the unit in which the fact is held.

@@ -10,7 +10,7 @@ import numpy as np
 from ...data import LazyArray
 from ..contents import UNKNOWN, Contents, Frames, check_claim
 from ..hdf5 import StoredArray, all_datasets, open_file, text
-from ..lists import Listed, stored_list
+from ..text.lists import Listed, stored_list
 
 
 def read(path: Path, dataset: str | None) -> Contents:

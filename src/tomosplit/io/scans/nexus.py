@@ -8,7 +8,7 @@ from ...data.arrays import Box
 from ...errors import InputError
 from ..contents import Contents, Frames
 from ..hdf5 import StoredArray, all_datasets, measured
-from ..lists import Listed
+from ..text.lists import Listed
 
 PROJECTION, FLAT, DARK = 0, 1, 2
 # A source so far away that it magnifies less than this is a parallel beam.

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ...data.workspace import mapped
+from ...execution.workspace import mapped
 from ..contents import Contents
 
 

@@ -1,0 +1,1 @@
+"""The networks, and how to store and apply them."""

@@ -1,0 +1,81 @@
+"""Trained networks as safetensors, which unlike a pickle cannot run code when opened."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import safetensors
+import safetensors.torch
+import torch
+
+from ...data import Grid, Sinogram
+from ...errors import InputError, check_version
+from .unet import UNet
+
+MODEL_VERSION = 1
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """A network with the (channel, component) `basis` in which the noise that it learned on was 1."""
+
+    network: UNet
+    basis: np.ndarray
+    method: str
+    splits: int
+    energies_kev: list[float] | None
+    voxel_mm: float | None
+
+    def check_fits(self, sinogram: Sinogram, grid: Grid, method: str) -> None:
+        energies = sinogram.channels.energies_kev
+        if method != self.method:
+            refuse(f"it was trained with the method {self.method}, not {method}")
+        if len(self.basis) != len(sinogram.channels):
+            refuse(f"it has {len(self.basis)} channels and the scan {len(sinogram.channels)}")
+        if energies is not None and self.energies_kev and not np.allclose(energies, self.energies_kev, atol=0.02):
+            refuse("its channels lie at other energies")
+        if self.network.context and grid.slices == 1:
+            refuse("it needs neighbouring slices, and the scan has one slice")
+        if not np.isclose(self.voxel_mm or 0, grid.voxel_mm or 0, rtol=0.25):
+            sizes = [f"{size:.4g} mm" if size else "uncalibrated" for size in (self.voxel_mm, grid.voxel_mm)]
+            refuse(f"its voxels are {sizes[0]} and the scan's {sizes[1]}")
+
+
+def refuse(reason: str, remedy: str = "Train on this scan instead") -> None:
+    raise InputError(f"The model does not fit this scan: {reason}. {remedy}.")
+
+
+def to_bytes(models: Mapping[str, Model]) -> bytes:
+    """One file for the models of all contrasts."""
+    tensors: dict[str, torch.Tensor] = {}
+    facts = {}
+    for contrast, model in models.items():
+        state = model.network.state_dict() | {"basis": torch.from_numpy(model.basis)}
+        tensors |= {f"{contrast}/{name}": tensor.cpu().contiguous() for name, tensor in state.items()}
+        shape = {"channels": model.network.channels, "context": model.network.context, "widths": model.network.widths}
+        facts[contrast] = {name: getattr(model, name) for name in ("method", "splits", "energies_kev", "voxel_mm")}
+        facts[contrast]["network"] = shape
+    return safetensors.torch.save(tensors, {"tomosplit": json.dumps({"version": MODEL_VERSION, "contrasts": facts})})
+
+
+def load_models(path: str | Path) -> dict[str, Model]:
+    try:
+        with safetensors.safe_open(path, "pt") as file:
+            header = json.loads((file.metadata() or {})["tomosplit"])
+            check_version("The model", header["version"], MODEL_VERSION)
+            tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+        models = {}
+        for contrast, facts in header["contrasts"].items():
+            state = {name.split("/")[1]: tensor for name, tensor in tensors.items() if name.startswith(f"{contrast}/")}
+            with torch.device("meta"):
+                network = UNet(**facts.pop("network"))
+            basis = state.pop("basis").numpy()
+            network.load_state_dict(state, assign=True)
+            models[contrast] = Model(network, basis, **facts)
+        return models
+    except InputError:
+        raise
+    except (OSError, safetensors.SafetensorError, KeyError, ValueError, TypeError, RuntimeError) as error:
+        raise InputError(f"{path} is not a readable tomosplit model ({error}). Save one from a run.") from error

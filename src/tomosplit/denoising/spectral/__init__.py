@@ -1,0 +1,1 @@
+"""Many energy channels as a few components."""

@@ -1,0 +1,1 @@
+"""Patches, the optimiser and the training loop."""

@@ -1,0 +1,33 @@
+"""How much training each preset buys. It imports no torch, so that the dock can estimate a run's time."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ...data import Grid
+
+
+class Budget(NamedTuple):
+    """`steps` is relative. The last three are for the published networks and the iterative methods."""
+
+    steps: float
+    width: int
+    batch_size: int
+    orientations: int
+    published_steps: int
+    msd_layers: int
+    iterations: int
+
+
+PRESETS = {
+    "quick": Budget(0.3, 16, 8, 1, 1000, 20, 60),
+    "standard": Budget(1, 16, 8, 2, 3000, 30, 100),
+    "thorough": Budget(4, 32, 12, 8, 12000, 100, 300),
+}
+
+
+def training_steps(preset: str, grid: Grid, contrasts: int) -> int:
+    """More voxels hold more to learn before the network starts to learn their noise."""
+    return round(
+        np.clip(75 * np.prod(grid.shape, dtype=float) ** 0.25, 300, 1800) * PRESETS[preset].steps / contrasts**0.35
+    )

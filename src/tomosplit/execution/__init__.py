@@ -1,0 +1,1 @@
+"""Where and how work runs: slabs, cores, devices, clusters and progress."""

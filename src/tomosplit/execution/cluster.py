@@ -1,0 +1,64 @@
+"""Share slabs, or whole scans, among the workers of a Dask cluster."""
+
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from itertools import islice
+from typing import Any
+
+from ..errors import InputError
+from .progress import Progress, Update, silent
+from .workspace import Arrays, Runner, Task
+
+
+@contextmanager
+def connected(address: str) -> Iterator[Any]:
+    try:
+        from distributed import Client
+    except ImportError:
+        raise InputError("A cluster needs Dask's distributed package. Get it with: pip install distributed") from None
+    try:
+        client = Client(address, timeout=10, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise InputError(f"No Dask scheduler answers at {address} ({error}). Check the address.") from None
+    with client:
+        yield client
+
+
+def each(
+    client: Any, function: Callable[..., Any], items: Sequence[Any], stage: str, progress: Progress
+) -> Iterator[Any]:
+    """Results in order. Only a few run ahead, so that finished ones do not pile up on the workers."""
+    import cloudpickle
+    from distributed import KilledWorker
+
+    # The function and the data that it closes over travel once, and the scheduler can rebuild them on any worker.
+    shared = client.submit(cloudpickle.loads, cloudpickle.dumps(function), pure=False)
+    waiting, running = iter(items), deque[Any]()
+    try:
+        for index in range(len(items)):
+            ahead = 2 * max(1, len(client.nthreads())) - len(running)
+            running.extend(client.submit(_call, shared, item, pure=False) for item in islice(waiting, max(ahead, 0)))
+            while True:
+                progress(Update(stage, index / len(items)))
+                try:
+                    running[0].exception(timeout=0.3)
+                    break
+                except TimeoutError:
+                    continue
+            yield running.popleft().result()
+    except KilledWorker as error:
+        raise InputError("Several workers died on the same task. Give each more memory, say 4 GB.") from error
+    finally:
+        client.cancel([shared, *running])
+
+
+def _call(function: Callable[..., Any], item: Any) -> Any:
+    return function(item, silent)
+
+
+def slab_runner(client: Any) -> Runner:
+    def run(task: Task, parts: Sequence[slice], stage: str, progress: Progress) -> Iterator[Arrays]:
+        return each(client, task, parts, stage, progress) if parts else iter(())
+
+    return run

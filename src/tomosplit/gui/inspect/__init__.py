@@ -1,0 +1,1 @@
+"""The Inspect dock: one module for each panel."""

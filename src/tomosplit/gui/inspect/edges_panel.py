@@ -1,0 +1,92 @@
+"""Absorption edges, and the maps that follow from them."""
+
+from collections.abc import Callable
+
+import numpy as np
+import pyqtgraph as pg
+from qtpy.QtWidgets import QWidget
+
+from ...analysis.decomposition import subtraction_map
+from ...analysis.elements import edge_lines
+from ...data import Volume
+from ...data.contrasts import quantity_label
+from ..parts.jobs import Lane
+from ..parts.plots import Plot, tinted
+from ..parts.widgets import button, entry, label, row, scrolling, stack
+from ..viewer.canvas import add_layer
+from ..viewer.layers import LayerData, map_layers
+from .regions import Regions
+
+
+def add_maps(lane: Lane, regions: Regions, make: Callable[[Volume], Volume]) -> None:
+    volume, image, dimensions = regions.volume, regions.image, regions.dimensions
+
+    def show(layers: list[LayerData]) -> None:
+        for layer in layers:
+            add_layer(regions.viewer, layer)
+
+    if volume:
+        lane.submit(lambda _: map_layers(make(volume), image, dimensions), show)
+
+
+class EdgesPanel(QWidget):
+    def __init__(self, regions: Regions, lane: Lane):
+        super().__init__()
+        self.regions, self.lane, self.placed = regions, lane, (0, False)
+        self.plot = Plot("Drag the two windows below and above an edge, then press Subtract", 110)
+        self.windows = [
+            pg.LinearRegionItem(brush=tinted(colour, 40), pen=tinted(colour, 160)) for colour in ("#5aa9ff", "#ff5e5b")
+        ]
+        for window in self.windows:
+            self.plot.addItem(window, ignoreBounds=True)
+        self.elements = entry("Mark edges of: I, Ba", "Show the tabulated K and L edges of these elements", self.draw)
+        self.subtract = button("Subtract", "Add a map of the red window's mean less the blue one's", self._subtract)
+        self.found = label()
+        body = scrolling(row(self.elements, self.subtract), self.plot, self.found, grow=self.plot)
+        stack(self, body, grow=body, margin=2)
+
+    def _subtract(self) -> None:
+        below, above = (window.getRegion() for window in self.windows)
+        add_maps(self.lane, self.regions, lambda volume: subtraction_map(volume, below, above))
+
+    def draw(self) -> None:
+        regions, volume, lines = self.regions, self.regions.volume, []
+        self.subtract.setEnabled(volume is not None and len(volume.channels) > 1)
+        if volume is None:
+            return
+        x, calibrated = volume.channels.positions, volume.channels.energies_kev is not None
+        self.plot.begin(volume.channels.axis_title, quantity_label(regions.contrast, volume.unit))
+        marks: dict[str, float] = {}
+        for found in (found for found in regions.measurements if found.voxels):
+            self.plot.line(x, found.values.mean, found.roi.colour, 2)
+            lines += [f"{found.roi.name}: {edge}" for edge in found.edges]
+            lines += [f"    FBP: {edge}" for edge in found.plain_edges]
+            if not found.edges and not found.roi.background:
+                lines.insert(
+                    len(lines) - len(found.plain_edges),
+                    f"{found.roi.name}: {'no edge' if regions.is_examined(found.roi) else '…'}",
+                )
+            marks |= {str(line): line.energy_kev for edge in found.edges for line in edge.lines[:1]}
+        if wanted := self.elements.text().casefold().replace(",", " ").split():
+            marks |= {str(line): line.energy_kev for line in edge_lines() if line.element.casefold() in wanted}
+        for name, energy in marks.items() if calibrated else ():
+            self.plot.mark(energy, name)
+        self.plot.end()
+        self._place_windows(volume, next(iter(marks.values()), None))
+        self.found.setText(
+            "\n".join(lines) or "Draw an ROI." if calibrated else "Edges need energies, and these are uncalibrated."
+        )
+
+    def _place_windows(self, volume: Volume, edge: float | None) -> None:
+        """Around the first edge that is found, and then wherever the user puts them."""
+        if self.placed in ((id(volume), True), (id(volume), edge is not None)):
+            return
+        self.placed, x = (id(volume), edge is not None), volume.channels.positions
+        step = np.ptp(x) / max(len(x) - 1, 1)
+        for window, side in zip(self.windows, (-1, 1)):
+            window.setRegion(
+                sorted(
+                    (np.median(x) if edge is None else edge)
+                    + side * np.array([0.2 * step, max(1.2 * step, np.ptp(x) / 10)])
+                )
+            )

@@ -1,0 +1,134 @@
+"""Concentrations, and energies from materials that are known to be in the sample."""
+
+from pathlib import Path
+
+from qtpy.QtCore import Signal
+from qtpy.QtWidgets import QFileDialog, QWidget
+
+from ...analysis.calibration import calibrate_channels, energy_from_roi
+from ...analysis.decomposition import Decomposition
+from ...errors import InputError
+from ...execution.progress import Progress
+from ...io.text.spreadsheets import load_coefficients
+from ..parts.jobs import Lane
+from ..parts.widgets import button, entry, label, row, say, scrolling, stack
+from .edges_panel import add_maps
+from .regions import Regions
+
+
+class MaterialsPanel(QWidget):
+    """`calibrated` carries new channels, and `energy_found` a grating scan's effective energy."""
+
+    calibrated = Signal(object)
+    energy_found = Signal(float)
+
+    def __init__(self, regions: Regions, lane: Lane):
+        super().__init__()
+        self.regions, self.lane = regions, lane
+        self.decomposition: Decomposition | None = None
+        self.suggested = ""
+        tip = "Materials to separate, or a table of their coefficients in cm2/g"
+        self.materials = entry("such as: water, I", tip, self.decompose)
+        self.maps = button("Maps", "Add a map in mg/ml for each material", lambda: self.decompose(with_maps=True))
+        self.amounts = label()
+        self.known = entry("PMMA in water", "The first ROI's material, and the bath if there was one")
+        self.spectral = stack(
+            QWidget(),
+            row("Separate", self.materials, button("…", "Choose a table of coefficients", self._browse), self.maps),
+            self.amounts,
+            button(
+                "Calibrate energies from edges", "Name each ROI after its element, such as I or Ba", self._calibrate
+            ),
+        )
+        self.energy = label()
+        find = button("Find energy", "Calibrate the effective energy in keV", self._find_energy)
+        self.phase = stack(QWidget(), row("First ROI is", self.known, find), self.energy)
+        body = scrolling(self.spectral, self.phase)
+        stack(self, body, grow=body, margin=2)
+
+    def _browse(self) -> None:
+        if path := QFileDialog.getOpenFileName(self, "Coefficients in cm2/g", "", "Tables (*.csv *.txt *.tsv)")[0]:
+            self.materials.setText(path)
+            self.decompose()
+
+    def decompose(self, with_maps: bool = False) -> None:
+        volume, text = self.regions.volume, self.materials.text().strip()
+        self.decomposition = None
+        self.draw()
+        if volume is None or not (with_maps or (text and len(volume.channels) > 1)):
+            return
+
+        def work(progress: Progress) -> Decomposition:
+            if Path(text).suffix.lower() in (".csv", ".txt", ".tsv"):
+                return load_coefficients(Path(text)).fitted_to(volume)
+            names = [name.strip() for name in text.split(",") if name.strip()]
+            return Decomposition.tabulated(names, volume.channels).fitted_to(volume)
+
+        def done(found: Decomposition) -> None:
+            self.decomposition = found if text == self.materials.text().strip() else None
+            self.draw()
+            if with_maps:
+                add_maps(self.lane, self.regions, found.maps)
+
+        self.lane.submit(work, done)
+
+    def _suggest(self) -> None:
+        """Water and the elements whose edges were found, until the user types a list."""
+        regions = self.regions
+        settled = regions.volume is not None and all(map(regions.is_examined, regions.rois))
+        if not settled or self.materials.text() != self.suggested or self.materials.hasFocus():
+            return
+        lines = [edge.lines[0] for found in regions.measurements for edge in found.edges if edge.lines]
+        elements = dict.fromkeys(line.element for line in sorted(lines, key=lambda line: line.energy_kev))
+        usable = regions.volume is not None and regions.volume.unit == "1/cm" and elements
+        if (text := ", ".join(["water", *elements]) if usable else "") != self.suggested:
+            self.suggested = text
+            self.materials.setText(text)
+            self.decompose()
+
+    def reset(self) -> None:
+        """For another layer. A typed list is kept where it can apply."""
+        if self.materials.text() == self.suggested:
+            self.suggested = ""
+            self.materials.clear()
+        self.energy.clear()
+        self.decompose()
+
+    def draw(self) -> None:
+        if self.isVisible():
+            self._suggest()
+        is_phase, model = self.regions.contrast in ("delta", "electron_density"), self.decomposition
+        self.spectral.setVisible(not is_phase)
+        self.spectral.setEnabled(self.regions.volume is not None and len(self.regions.volume.channels) > 1)
+        self.phase.setVisible(is_phase)
+        lines = [
+            f"{found.roi.name}: "
+            + ", ".join(
+                f"{name} {amount:.1f}" for name, amount in zip(model.names, model.concentrations(found.values.mean))
+            )
+            + " mg/ml"
+            for found in self.regions.measurements
+            if model and found.voxels
+        ]
+        say(self.amounts, "\n".join([*lines, "Anything else in an ROI is counted as one of these."]) * bool(lines))
+
+    def _calibrate(self) -> None:
+        if volume := self.regions.volume:
+            found = [item for item in self.regions.measurements if item.voxels and not item.roi.background]
+            spectra = {item.roi.name: item.values.mean for item in found}
+            self.lane.submit(lambda _: calibrate_channels(volume.channels, spectra), self.calibrated.emit)
+
+    def _find_energy(self) -> None:
+        result, rois = self.regions.result, self.regions.rois
+        material, _, bath = (self.known.text() or self.known.placeholderText()).partition(" in ")
+
+        def work(progress: Progress) -> float:
+            if not (result and rois):
+                raise InputError("Draw an ROI in the known material first.")
+            return energy_from_roi(result, rois[0], material, bath or None)
+
+        def done(kev: float) -> None:
+            self.energy.setText(f"The effective energy is {kev:.2f} keV. Run with it to apply it.")
+            self.energy_found.emit(kev)
+
+        self.lane.submit(work, done)

@@ -1,0 +1,1 @@
+"""Forms, plots and background work that both docks use."""

@@ -1,0 +1,1 @@
+"""The Workbench dock: one module for each tab."""

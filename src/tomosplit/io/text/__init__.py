@@ -1,0 +1,1 @@
+"""Tables and lists of text, as people save and type them."""

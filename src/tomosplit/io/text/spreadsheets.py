@@ -1,0 +1,119 @@
+"""Measurements as CSV, and the tables of coefficients that users bring."""
+
+import csv
+import io
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ...analysis.decomposition import Decomposition
+from ...analysis.measuring import Measurement
+from ...data import Result
+from ...errors import InputError
+from ..files import read_text
+from .lists import Listed, in_kev
+from .tables import numeric_table
+
+Rows = list[dict[str, Any]]
+
+
+def to_csv(rows: Iterable[Mapping[str, Any]]) -> str:
+    rows, out = list(rows), io.StringIO()
+    titles = list(dict.fromkeys(title for row in rows for title in row))
+    writer = csv.writer(out, lineterminator="\r\n")
+    writer.writerows(
+        [[_cell(title) for title in titles], *([_cell(row.get(title)) for title in titles] for row in rows)]
+    )
+    return out.getvalue()
+
+
+def _cell(value: Any) -> str:
+    if isinstance(value, str):
+        # A spreadsheet would run a name that looks like a formula.
+        return f"'{value}" if value.lstrip().startswith(("=", "+", "-", "@")) else value
+    return (
+        ""
+        if value is None or np.isnan(value)
+        else f"{value:.7g}"
+        if isinstance(value, float | np.floating)
+        else str(value)
+    )
+
+
+def spectrum_rows(result: Result, measurements: Sequence[Measurement]) -> Rows:
+    """One row for each ROI, contrast and channel."""
+    rows = []
+    for found in measurements:
+        volume = result[found.contrast]
+        columns = {"energy_kev": volume.channels.energies_kev} | found.values._asdict()
+        if found.plain:
+            columns |= {f"fbp_{name}": values for name, values in found.plain._asdict().items()}
+        columns["fbp_mean_error"] = found.error
+        for index, label in enumerate(volume.channels.labels):
+            row = {
+                "roi": found.roi.name,
+                "contrast": found.contrast,
+                "unit": volume.unit,
+                "voxels": found.voxels,
+                "channel": label,
+            }
+            rows.append(row | {name: None if values is None else values[index] for name, values in columns.items()})
+    return rows
+
+
+def edge_rows(result: Result, measurements: Sequence[Measurement]) -> Rows:
+    """One row for each edge before and after denoising, and one that says so where there is none."""
+    rows: Rows = []
+    for found in (found for found in measurements if found.contrast == "attenuation"):
+        volume = result[found.contrast]
+        none = (
+            "empty ROI" if not found.voxels else "uncalibrated" if volume.channels.energies_kev is None else "no edge"
+        )
+        layers = {"denoised" if result.denoised else "plain": found.edges} | (
+            {"plain": found.plain_edges} if found.plain else {}
+        )
+        for layer, edges in layers.items():
+            row = {"roi": found.roi.name, "volume": layer, "element": none, "unit": volume.unit}
+            for edge in edges:
+                numbers = {name: value for name, value in vars(edge).items() if name != "lines"}
+                rows.append(row | {"element": " or ".join(map(str, edge.lines)) or "unknown"} | numbers)
+            rows += [] if edges else [row]
+    return rows
+
+
+def concentration_rows(result: Result, measurements: Sequence[Measurement], decomposition: Decomposition) -> Rows:
+    """Each ROI's mean spectrum is decomposed. A map's mean would be biased by clipping its noise at zero."""
+    decomposition = decomposition.fitted_to(result["attenuation"])
+    titles = [f"{name} (mg/ml)" for name in decomposition.names]
+    return [
+        {"roi": found.roi.name} | dict(zip(titles, decomposition.concentrations(found.values.mean)))
+        for found in measurements
+        if found.contrast == "attenuation"
+    ]
+
+
+def read_columns(path: Path) -> tuple[list[str], np.ndarray]:
+    titles, rows = numeric_table(read_text(path), path.name)
+    return titles, np.array([[value for value, _ in row] for row in rows])
+
+
+def load_coefficients(path: Path) -> Decomposition:
+    """A table in cm2/g with a row for each channel and a titled column for each material."""
+    titles, values = read_columns(path)
+    if not all(titles):
+        raise InputError(f"{path.name} needs a header that names the material in each column. Add one.")
+    index = ("bin", "channel", "energy", "kev", "index")
+    kept = [k for k, title in enumerate(titles) if not title.casefold().startswith(index)]
+    return Decomposition(tuple(titles[k] for k in kept), values[:, kept])
+
+
+def read_energy_table(path: Path) -> np.ndarray:
+    """Rows of an energy in keV and a value."""
+    titles, values = read_columns(path)
+    if values.shape[1] != 2:
+        raise InputError(f"{path.name} has {values.shape[1]} columns. It needs two: the energy, then the value.")
+    in_ev = re.search(r"(?<![a-z])ev\b", titles[0].casefold())
+    return np.stack([in_kev(Listed(values[:, 0], "eV" if in_ev else "")), values[:, 1]], axis=1)

@@ -1,0 +1,1 @@
+"""X-ray physics: materials, tubes and detectors."""

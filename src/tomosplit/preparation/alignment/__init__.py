@@ -1,0 +1,1 @@
+"""The scan's geometry, as the data show it."""

@@ -1,0 +1,1 @@
+"""From phase steps to one sinogram for each contrast."""

@@ -1,0 +1,1 @@
+"""Engines only project and backproject. Filters and weights stay outside them."""

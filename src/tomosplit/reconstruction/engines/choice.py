@@ -1,0 +1,106 @@
+"""Choose where to reconstruct. A GPU is used only after it has passed a trial in a process of its own."""
+
+import hashlib
+import json
+import os
+import platform
+import subprocess
+import sys
+from contextlib import suppress
+from functools import cache
+from importlib.metadata import PackageNotFoundError, version
+from importlib.util import find_spec
+from pathlib import Path
+from typing import NamedTuple
+
+from platformdirs import user_cache_path
+
+from ...execution.hardware import may_have_gpu
+from .cpu import CpuEngine
+from .engine import Engine
+
+TRIAL_SECONDS = 120
+
+
+class Verdict(NamedTuple):
+    """`engine` is what `make_engine` takes, and `device` is empty where there is none to try."""
+
+    engine: str
+    passed: bool
+    device: str
+    reason: str
+
+
+def make_engine(engine: str, device: str) -> Engine:
+    if engine == "astra":
+        from .astra_cuda import AstraEngine
+
+        return AstraEngine(int(device.partition(":")[2] or 0))
+    from .torch_engine import TorchEngine
+
+    return TorchEngine(device)
+
+
+def verdicts(device: str) -> list[Verdict]:
+    """The GPU engines that could serve `device`, best first."""
+    if device == "cpu" or (device == "auto" and not may_have_gpu()):
+        return []
+    with_astra = find_spec("astra") is not None and device.startswith(("auto", "cuda"))
+    return [trial(engine, device) for engine in ("astra", "torch") if engine == "torch" or with_astra]
+
+
+def choose_engine(device: str, ordinary: bool = True) -> Engine:
+    """ASTRA has only the `ordinary` weights, and not those of differential data in a fan or cone beam."""
+    usable = (found for found in verdicts(device) if found.passed and (ordinary or found.engine != "astra"))
+    for found in usable:
+        if found.engine == "astra":
+            import astra
+
+            # The verdict may be from a day when the card was there, and ASTRA ends the process without one.
+            if not astra.use_cuda():
+                continue
+        return make_engine(found.engine, found.device)
+    return CpuEngine()
+
+
+def refusals(device: str) -> list[str]:
+    """Why a GPU that is there is not used."""
+    return [f"{v.engine} on {v.device} was not used: {v.reason}" for v in verdicts(device) if v.device and not v.passed]
+
+
+def _cache_file(engine: str, device: str) -> Path:
+    facts = [engine, device, platform.node(), sys.executable, os.environ.get("CUDA_VISIBLE_DEVICES", "")]
+    for package in ("tomosplit", "torch", "astra-toolbox"):
+        with suppress(PackageNotFoundError):
+            facts.append(version(package))
+    with suppress(OSError):
+        facts.append(Path("/proc/driver/nvidia/version").read_text())
+    return user_cache_path("tomosplit") / f"trial-{hashlib.sha256(repr(facts).encode()).hexdigest()[:16]}.json"
+
+
+def forget_trials() -> None:
+    trial.cache_clear()
+    for file in user_cache_path("tomosplit").glob("trial-*.json"):
+        with suppress(OSError):
+            file.unlink()
+
+
+@cache
+def trial(engine: str, device: str) -> Verdict:
+    file = _cache_file(engine, device)
+    with suppress(OSError, ValueError, TypeError):
+        return Verdict(*json.loads(file.read_text()))
+    command = [sys.executable, "-m", "tomosplit.reconstruction.engines.trial", engine, device]
+    try:
+        done = subprocess.run(command, capture_output=True, text=True, errors="replace", timeout=TRIAL_SECONDS)
+    except subprocess.TimeoutExpired:
+        return Verdict(engine, False, device, f"its trial did not end within {TRIAL_SECONDS} s.")
+    if done.returncode:
+        last = (done.stderr.strip().splitlines() or [f"exit code {done.returncode}"])[-1]
+        # A crash may come from a card that is busy today, so it is tried again next time.
+        return Verdict(engine, False, device, f"its trial failed ({last[:200]}).")
+    verdict = Verdict(*json.loads(done.stdout.splitlines()[-1]))
+    with suppress(OSError):
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_text(json.dumps(verdict))
+    return verdict

@@ -1,0 +1,5 @@
+"""Figures, tables and HTML made from results."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach(__name__, submodules=["exporting"])
