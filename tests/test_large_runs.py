@@ -108,7 +108,8 @@ def test_a_kill_during_training_leaves_the_old_output(scan_file, tmp_path):
     (tmp_path / "out.h5").write_text("old")
     script = """
 import os, sys, pathlib
-from tomosplit import Recipe, batch, description
+from tomosplit import Recipe, description
+from tomosplit.runs import batch
 scan, output = map(pathlib.Path, sys.argv[1:])
 order = batch.Order((scan,), output, Recipe(), description.Description(), overwrite=True)
 batch.fulfil(order, lambda update: update.training and update.fraction > 0 and os._exit(9))

@@ -5,6 +5,7 @@ from .channels import Channels
 from .factored import FactoredArray, Patch
 from .geometry import Geometry, Grid
 from .grating import Interferometer, Stepping
+from .marks import Mark
 from .result import Result
 from .roi import Roi
 from .scan import Quantity, Scan
@@ -19,6 +20,7 @@ __all__ = [
     "Grid",
     "Interferometer",
     "LazyArray",
+    "Mark",
     "Patch",
     "Quantity",
     "Result",

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from ..recipe import Recipe
+from .marks import Mark
 from .roi import Roi
 from .volume import Volume
 
@@ -15,8 +16,10 @@ class Result(Mapping[str, Volume]):
     """Volumes by contrast: `result["attenuation"]` is the denoised one, or the plain one if nothing was denoised.
 
     `difference` is half the difference between the reconstructions of two halves of the views: a sample of the plain
-    reconstruction's noise. `recipe` replays the run. `diagnostics` holds plain numbers and lists by contrast, and
-    `model` the trained networks as the bytes of a safetensors file.
+    reconstruction's noise. `recipe` is what the user asked for, and `fitted` what the run found for this one scan,
+    such as its axis. `fitted` and `diagnostics`, which goes by contrast, hold plain numbers and lists. `steps` has a
+    sentence for each step that ran, in order and fit for a paper's methods. `model` holds the trained networks as
+    the bytes of a safetensors file.
     """
 
     plain: Mapping[str, Volume]
@@ -30,6 +33,9 @@ class Result(Mapping[str, Volume]):
     notes: tuple[str, ...] = ()
     description: Mapping[str, Any] = field(default_factory=dict)
     rois: tuple[Roi, ...] = ()
+    marks: tuple[Mark, ...] = ()
+    fitted: Mapping[str, Any] = field(default_factory=dict)
+    steps: tuple[str, ...] = ()
 
     def __getitem__(self, contrast: str) -> Volume:
         return (self.denoised or self.plain)[contrast]

@@ -24,6 +24,8 @@ class Scan:
     `quantity` is a tuple. `flat` and `dark` are (channel, frame, row, column). `flat_views` places each flat frame
     among the views, for references taken during the scan. `notes` say what was assumed, and `description` what the
     user said about the file. `views_per_chunk` is above 0 for a large file that is slow to read by rows.
+    Where the file says so, `masked` marks the (row, column) pixels that measure nothing, and `saturation` is the
+    highest value that the detector can give.
     """
 
     data: Array
@@ -40,6 +42,8 @@ class Scan:
     notes: tuple[str, ...] = ()
     description: Mapping[str, Any] = field(default_factory=dict)
     views_per_chunk: int = 0
+    masked: np.ndarray | None = None
+    saturation: float | None = None
 
     def __post_init__(self) -> None:
         if self.data.ndim != 4 or 0 in self.data.shape:
