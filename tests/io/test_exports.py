@@ -183,7 +183,7 @@ def test_newer_results_and_models_are_refused(result, scan, tmp_path):
         file["header"][()] = file["header"][()].replace(b'"version": 1', b'"version": 2', 1)
     with pytest.raises(InputError, match="Upgrade"):
         tomosplit.load_result(path)
-    (tmp_path / "m").write_bytes(result.model.replace(b'version\\": 1', b'version\\": 2'))
+    (tmp_path / "m").write_bytes(result.model.replace(b'version\\": 2', b'version\\": 9'))
     with pytest.raises(InputError, match="Upgrade"):
         tomosplit.denoise(scan, model=str(tmp_path / "m"))
 

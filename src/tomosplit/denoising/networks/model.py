@@ -1,5 +1,6 @@
 """Trained networks as safetensors, which unlike a pickle cannot run code when opened."""
 
+import hashlib
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -14,7 +15,8 @@ from ...data import Grid, Sinogram
 from ...errors import InputError, check_version
 from .unet import UNet
 
-MODEL_VERSION = 1
+# Version 2 added the checksum.
+MODEL_VERSION = 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,7 +59,25 @@ def to_bytes(models: Mapping[str, Model]) -> bytes:
         shape = {"channels": model.network.channels, "context": model.network.context, "widths": model.network.widths}
         facts[contrast] = {name: getattr(model, name) for name in ("method", "splits", "energies_kev", "voxel_mm")}
         facts[contrast]["network"] = shape
-    return safetensors.torch.save(tensors, {"tomosplit": json.dumps({"version": MODEL_VERSION, "contrasts": facts})})
+    header = {"version": MODEL_VERSION, "contrasts": facts, "sha256": _checksum(tensors)}
+    return safetensors.torch.save(tensors, {"tomosplit": json.dumps(header)})
+
+
+def _checksum(tensors: Mapping[str, torch.Tensor]) -> str:
+    digest = hashlib.sha256()
+    for name in sorted(tensors):
+        digest.update(tensors[name].numpy().tobytes())
+    return digest.hexdigest()
+
+
+def _is_intact(header: dict, tensors: Mapping[str, torch.Tensor]) -> bool:
+    """safetensors checks a file's length, but not its values."""
+    if header["version"] > 1:
+        return header["sha256"] == _checksum(tensors)
+    # All layers but the last start from random numbers, so several exact zeros in one are a hole in the file.
+    random = [tensor for name, tensor in tensors.items() if name.endswith(("weight", "bias")) and "/last." not in name]
+    finite = all(tensor.isfinite().all() for tensor in tensors.values())
+    return finite and all((tensor == 0).sum() < 2 for tensor in random)
 
 
 def load_models(path: str | Path) -> dict[str, Model]:
@@ -66,6 +86,8 @@ def load_models(path: str | Path) -> dict[str, Model]:
             header = json.loads((file.metadata() or {})["tomosplit"])
             check_version("The model", header["version"], MODEL_VERSION)
             tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+        if not _is_intact(header, tensors):
+            raise InputError(f"The weights in {path} are damaged. Copy the model again, or export it from its result.")
         models = {}
         for contrast, facts in header["contrasts"].items():
             state = {name.split("/")[1]: tensor for name, tensor in tensors.items() if name.startswith(f"{contrast}/")}
