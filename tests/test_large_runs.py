@@ -20,7 +20,7 @@ from tomosplit import Cancelled, InputError, Recipe
 from tomosplit.data import LazyArray
 from tomosplit.description import Description
 from tomosplit.execution import workspace
-from tomosplit.io import axes
+from tomosplit.io.scans import axes
 from tomosplit.runs import batch
 from tomosplit.simulation import specimen
 

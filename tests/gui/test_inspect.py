@@ -8,7 +8,7 @@ from qtpy.QtCore import Qt
 import tomosplit
 from tomosplit import Roi
 from tomosplit.gui.viewer.layers import result_layers
-from tomosplit.io.rois import to_records
+from tomosplit.io.text.rois import to_records
 from tomosplit.simulation import meat
 
 

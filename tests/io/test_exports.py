@@ -15,7 +15,7 @@ from helpers import rms, values
 import tomosplit
 from tomosplit import Cancelled, Channels, InputError
 from tomosplit.io import load_recipe
-from tomosplit.io.rois import to_records
+from tomosplit.io.text.rois import to_records
 from tomosplit.reports.exporting import export
 from tomosplit.simulation import meat
 

@@ -16,7 +16,8 @@ from hypothesis import strategies as st
 
 import tomosplit
 from tomosplit import InputError, Scan, Stepping
-from tomosplit.io import axes, survey
+from tomosplit.io import survey
+from tomosplit.io.scans import axes
 from tomosplit.simulation import meat, specimen
 
 SCAN = specimen(channels=3, size=16, rows=4, views=12).scan()

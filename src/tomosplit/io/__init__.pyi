@@ -1,8 +1,8 @@
-from . import loading
-from .loading import from_array, load, load_stack, survey
-from .rois import load_rois, save_rois
-from .saving import is_result, load_recipe, load_result, save
+from .results.saving import is_result, load_recipe, load_result, save
+from .scans import loading
 from .scans.exchange import save_scan
+from .scans.loading import from_array, load, load_stack, survey
+from .text.rois import load_rois, save_rois
 
 __all__ = [
     "from_array",

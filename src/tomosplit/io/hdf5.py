@@ -13,8 +13,8 @@ import hdf5plugin  # noqa: F401  (registers the compression filters that detecto
 import numpy as np
 
 from ..errors import InputError
-from .contents import Contents, check_claim
-from .text.units import Kind, factor
+from .scans.contents import Contents, check_claim
+from .units import Kind, factor
 
 
 def open_file(path: Path) -> h5py.File:

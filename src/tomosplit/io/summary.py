@@ -2,7 +2,7 @@
 
 from ..data import Result
 from ..description import Description
-from .assembly import Survey
+from .scans.assembly import Survey
 
 
 def describe_survey(survey: Survey, with_options: bool = False) -> list[str]:

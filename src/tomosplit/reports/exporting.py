@@ -10,8 +10,8 @@ from ..data import Result
 from ..errors import InputError
 from ..execution.progress import Progress, Update, silent
 from ..io.files import write_bytes, writing
-from ..io.rois import save_rois
-from ..io.saving import save
+from ..io.results.saving import save
+from ..io.text.rois import save_rois
 from ..io.text.spreadsheets import Rows, concentration_rows, edge_rows, spectrum_rows, to_csv
 
 

@@ -14,7 +14,7 @@ from ..execution.progress import Progress
 from ..execution.workspace import MOST_BYTES_IN_MEMORY, Runner, Workspace, run_here
 from ..io import load_result, save, survey
 from ..io.files import check_output
-from ..io.saving import writer_for
+from ..io.results.saving import writer_for
 from ..pipeline import denoise, reconstruct
 from ..recipe import Recipe
 

@@ -14,7 +14,7 @@ from pathlib import Path
 def load_pipeline() -> None:
     _preload("llvmlite", "binding/libllvmlite.so")
     _import("tomosplit.runs.preview")
-    _import("tomosplit.io.loading")
+    _import("tomosplit.io.scans.loading")
 
 
 @cache

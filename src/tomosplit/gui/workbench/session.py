@@ -16,8 +16,8 @@ from ...data import Scan
 from ...description import Description
 from ...errors import InputError
 from ...execution.progress import Progress, Update
-from ...io.assembly import Survey
 from ...io.files import write_bytes
+from ...io.scans.assembly import Survey
 from ...recipe import Recipe
 from ..parts.forms import Form
 from ..parts.jobs import Lane

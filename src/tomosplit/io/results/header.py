@@ -13,9 +13,9 @@ from ...errors import check_version
 from ...execution.progress import Progress, part_of, track
 from ...execution.workspace import slabs
 from ...recipe import Recipe
-from ..axes import arranged
-from ..contents import Frames
-from ..rois import from_records, to_records
+from ..scans.axes import arranged
+from ..scans.contents import Frames
+from ..text.rois import from_records, to_records
 
 RESULT_FORMAT, RESULT_VERSION = "tomosplit result", 1
 ROLES = ("denoised", "plain", "difference")

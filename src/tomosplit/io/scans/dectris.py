@@ -2,8 +2,8 @@
 
 import h5py
 
-from ..contents import Contents, Frames
 from ..hdf5 import StoredArray, dataset_at, measured
+from .contents import Contents, Frames
 
 DETECTOR = "entry/instrument/detector"
 

@@ -10,11 +10,11 @@ import numpy as np
 from ...data import Scan, blocks
 from ...errors import check_version
 from ...execution.workspace import SLAB_VALUES
-from ..axes import parse_axes
-from ..contents import Contents, Frames
 from ..files import writing
 from ..hdf5 import StoredArray, dataset_at, measured, new_file, text
-from ..text.units import Kind
+from ..units import Kind
+from .axes import parse_axes
+from .contents import Contents, Frames
 
 SCAN_VERSION = 1
 # Fact: dataset, kind, and the unit in which the fact is held.

@@ -9,7 +9,7 @@ import numpy as np
 
 from ...data.arrays import Box
 from ...errors import InputError
-from ..contents import Contents
+from .contents import Contents
 from .series import stacked
 from .tiff import role
 

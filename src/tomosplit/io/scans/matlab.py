@@ -8,9 +8,9 @@ import h5py
 import numpy as np
 
 from ...data import LazyArray
-from ..contents import UNKNOWN, Contents, Frames, check_claim
 from ..hdf5 import StoredArray, all_datasets, open_file, text
 from ..text.lists import Listed, stored_list
+from .contents import UNKNOWN, Contents, Frames, check_claim
 
 
 def read(path: Path, dataset: str | None) -> Contents:

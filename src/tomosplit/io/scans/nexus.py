@@ -6,9 +6,9 @@ import numpy as np
 from ...data import LazyArray
 from ...data.arrays import Box
 from ...errors import InputError
-from ..contents import Contents, Frames
 from ..hdf5 import StoredArray, all_datasets, measured
 from ..text.lists import Listed
+from .contents import Contents, Frames
 
 PROJECTION, FLAT, DARK = 0, 1, 2
 # A source so far away that it magnifies less than this is a parallel beam.

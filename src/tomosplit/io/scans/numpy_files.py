@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from ...execution.workspace import mapped
-from ..contents import Contents
+from .contents import Contents
 
 
 def read(path: Path) -> Contents:

@@ -12,8 +12,8 @@ import numpy as np
 from ...data import LazyArray
 from ...data.arrays import Box
 from ...errors import InputError
-from ..contents import UNKNOWN, Frames
 from ..files import reading
+from .contents import UNKNOWN, Frames
 
 NUMBERS = re.compile(r"\d+(?:\.\d+)?")
 

@@ -10,7 +10,7 @@ import tifffile
 
 from ...data.arrays import Box
 from ...errors import InputError
-from ..contents import Contents, check_claim
+from .contents import Contents, check_claim
 from .series import stacked
 
 SUFFIXES = {".tif", ".tiff"}

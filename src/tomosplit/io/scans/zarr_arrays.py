@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from ..contents import Contents
+from .contents import Contents
 
 
 def is_zarr(path: Path) -> bool:

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ...errors import InputError
+from ..units import Kind, factor
 from .tables import numeric_table
-from .units import Kind, factor
 
 MOST_ENTRIES = 10**6
 MOST_KEV = 1000.0

@@ -10,18 +10,18 @@ from typing import Any
 
 import numpy as np
 
-from ..data import Array, Channels, Scan, Volume
-from ..data.arrays import joined
-from ..description import Description, sidecar_path
-from ..errors import InputError
+from ...data import Array, Channels, Scan, Volume
+from ...data.arrays import joined
+from ...description import Description, sidecar_path
+from ...errors import InputError
+from ..files import read_text, reading
+from ..text.lists import Listed, parse_list
+from ..text.tables import number
+from ..units import Kind
 from .assembly import Survey, assemble, channels_from, merged_facts
 from .axes import arranged, parse_axes
 from .contents import Contents, Frames
-from .files import read_text, reading
-from .scans import is_series, read_contents
-from .text.lists import Listed, parse_list
-from .text.tables import number
-from .text.units import Kind
+from .readers import is_series, read_contents
 
 Paths = str | PathLike | Sequence[str | PathLike]
 

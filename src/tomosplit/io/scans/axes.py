@@ -7,11 +7,11 @@ from pathlib import Path
 
 import numpy as np
 
-from ..data import Array, LazyArray
-from ..data.arrays import Box
-from ..errors import InputError
+from ...data import Array, LazyArray
+from ...data.arrays import Box
+from ...errors import InputError
+from ..files import reading
 from .contents import UNKNOWN, Frames
-from .files import reading
 
 FIRST_AXES = ("energy", "step", "contrast")
 SPELLINGS = {

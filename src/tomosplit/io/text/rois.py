@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from ..data import Roi
-from ..data.roi import COLOURS
-from ..errors import InputError, check_version
-from .files import read_text, write_bytes
-from .text.tables import TOTAL, Row, number, split_rows
+from ...data import Roi
+from ...data.roi import COLOURS
+from ...errors import InputError, check_version
+from ..files import read_text, write_bytes
+from .tables import TOTAL, Row, number, split_rows
 
 ROI_VERSION = 1
 TITLES = {

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import InputError
-from .text.lists import Listed, stored_list
+from ...errors import InputError
+from ..text.lists import Listed, stored_list
 
 UNKNOWN = "?"
 MOST_VALUES = 2**39

@@ -6,14 +6,14 @@ from typing import Any, get_args
 
 import numpy as np
 
-from ..data import Array, Channels, Geometry, Interferometer, LazyArray, Quantity, Scan, Stepping
-from ..data.arrays import Box
-from ..description import ALTERNATIVES, Description, overridden
-from ..errors import InputError
+from ...data import Array, Channels, Geometry, Interferometer, LazyArray, Quantity, Scan, Stepping
+from ...data.arrays import Box
+from ...description import ALTERNATIVES, Description, overridden
+from ...errors import InputError
+from ..text.lists import Listed, in_degrees, in_kev
+from ..units import Kind
 from .axes import FIRST_AXES, arranged, infer_axes, parse_axes, reference_axes, views_per_chunk
 from .contents import Contents, Frames
-from .text.lists import Listed, in_degrees, in_kev
-from .text.units import Kind
 
 LISTS: dict[str, Kind | None] = {"angles": "angle", "energies": "energy", "bin_edges": "energy", "step_positions": None}
 QUANTITIES = get_args(Quantity)

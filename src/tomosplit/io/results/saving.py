@@ -8,13 +8,13 @@ from os import PathLike
 from pathlib import Path
 from types import ModuleType
 
-from ..data import Result
-from ..errors import InputError
-from ..execution.progress import Progress, silent
-from ..recipe import Recipe
-from .files import check_output, read_text, reading, writing
-from .results import hdf5, ome_zarr, tiff
-from .results.header import parse_header
+from ...data import Result
+from ...errors import InputError
+from ...execution.progress import Progress, silent
+from ...recipe import Recipe
+from ..files import check_output, read_text, reading, writing
+from . import hdf5, ome_zarr, tiff
+from .header import parse_header
 
 Writer = Callable[[Path, Result, Progress], None]
 WRITERS: dict[tuple[str, ...], Writer] = {
