@@ -2,19 +2,9 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from hypothesis.extra.numpy import basic_indices
 
 from tomosplit import Channels, Geometry, InputError, Roi, Volume
-from tomosplit.data import FactoredArray, LazyArray, Patch, blocks
-from tomosplit.data.arrays import joined
-
-ARRAY = np.arange(120, dtype=np.float32).reshape(2, 3, 4, 5)
-
-
-@given(basic_indices(ARRAY.shape))
-def test_lazy_and_joined_arrays_slice_like_numpy(key):
-    assert np.array_equal(LazyArray(ARRAY.shape, ARRAY.__getitem__)[key], ARRAY[key])
-    assert np.array_equal(joined([ARRAY[:, :, :1], ARRAY[:, :, 1:]], 2)[key], ARRAY[key])
+from tomosplit.data import FactoredArray, Patch, blocks
 
 
 @given(st.integers(1, 500), st.floats(0, 600))

@@ -11,7 +11,7 @@ Box = tuple[slice, ...]
 
 
 class LazyArray:
-    """Slices like an array. `read` gets one slice per axis, each with a start, a stop and no step.
+    """Indexes like a NumPy array. `read` gets one slice per axis, each with a start, a stop and no step.
 
     `chunks` is the shape of the pieces in which a file stores it, if they can only be read whole.
     """
@@ -39,29 +39,59 @@ class LazyArray:
         return self.shape[0]
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> np.ndarray:
-        return np.asarray(self[:], dtype)
+        if copy is False:
+            raise ValueError("A lazy array cannot be read without a copy.")
+        return np.array(self[...], dtype, copy=copy)
 
     def __getitem__(self, key: Any) -> np.ndarray:
-        keys = list(key) if isinstance(key, tuple) else [key]
-        gap = next((index for index, item in enumerate(keys) if item is Ellipsis), len(keys))
-        keys[gap : gap + 1] = [slice(None)] * (self.ndim - sum(item is not Ellipsis for item in keys))
-        box, within = zip(*(_bound(item, length) for item, length in zip(keys, self.shape, strict=True)))
-        if any(part.start == part.stop for part in box):
-            return np.empty([part.stop - part.start for part in box], self.dtype)[within]
+        """Read the box that the key touches, and let NumPy apply the key within it."""
+        # A stand-in without memory gives NumPy's own errors, and the shape of the answer.
+        stand_in = np.broadcast_to(np.False_, self.shape)[key]
+        if not stand_in.size:
+            return np.empty(stand_in.shape, self.dtype)
+        box, within = _bounded(key, self.shape)
         return self._read(box)[within]
 
 
 Array = np.ndarray | LazyArray
 
 
-def _bound(key: Any, length: int) -> tuple[slice, Any]:
+def _bounded(key: Any, shape: tuple[int, ...]) -> tuple[Box, tuple[Any, ...]]:
+    """The box that a valid key touches, and the key that picks the same values from that box."""
+    entries = [part for entry in (key if isinstance(key, tuple) else (key,)) for part in _by_axis(entry)]
+    indexed = sum(entry is not None and entry is not Ellipsis for entry in entries)
+    box, within, axis = list(whole(shape)), [], 0
+    for entry in entries:
+        if entry is Ellipsis:
+            axis += len(shape) - indexed
+        elif entry is not None:
+            box[axis], entry = _touched(entry, shape[axis])
+            axis += 1
+        within.append(entry)
+    return tuple(box), tuple(within)
+
+
+def _by_axis(entry: Any) -> Sequence[Any]:
+    """A mask stands for the indices of its true values along each of its axes."""
+    if entry is None or entry is Ellipsis or isinstance(entry, slice):
+        return [entry]
+    indices = np.asarray(entry)
+    if indices.dtype != bool:
+        return [indices]
+    if not indices.ndim:
+        raise IndexError("A lazy array cannot be indexed by one True or False.")
+    return np.nonzero(indices)
+
+
+def _touched(entry: slice | np.ndarray, length: int) -> tuple[slice, Any]:
     """The range that an index touches on one axis, and the same index within that range."""
-    if isinstance(key, slice):
-        picked = range(length)[key]
-        low, high = sorted((picked[0], picked[-1])) if picked else (0, -1)
+    if isinstance(entry, slice):
+        picked = range(length)[entry]
+        low, high = sorted((picked[0], picked[-1]))
         return slice(low, high + 1), slice(None, None, picked.step)
-    indices = np.arange(length)[key]
-    return slice(int(indices.min()), int(indices.max()) + 1), indices - indices.min()
+    indices = entry.astype(np.intp) % length
+    low, high = int(indices.min()), int(indices.max())
+    return slice(low, high + 1), indices - low
 
 
 def blocks(length: int, most: float) -> list[slice]:
@@ -78,6 +108,12 @@ def widen(part: slice, margin: int, length: int) -> tuple[slice, slice]:
     """`part` with a margin that stays within `length`, and where `part` lies within that."""
     start = max(0, part.start - margin)
     return slice(start, min(length, part.stop + margin)), slice(part.start - start, part.stop - start)
+
+
+def grown(box: Box, margin: int, shape: Sequence[int]) -> tuple[Box, Box]:
+    """`widen` along every axis."""
+    wide, within = zip(*(widen(part, margin, length) for part, length in zip(box, shape)))
+    return wide, within
 
 
 def moved(part: slice, by: int) -> slice:
