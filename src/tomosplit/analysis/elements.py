@@ -9,7 +9,7 @@ CONTRAST_AGENTS = ("I", "Ba", "Gd", "Au", "W", "Bi", "Pb", "Ta", "Yb", "Xe", "Os
 UNSTABLE = {43, 61, 84, 85, 86, 87, 88, 89, 91}
 
 
-class Line(NamedTuple):
+class TabulatedEdge(NamedTuple):
     element: str
     level: str
     energy_kev: float
@@ -19,22 +19,22 @@ class Line(NamedTuple):
 
 
 @cache
-def edge_lines() -> tuple[Line, ...]:
+def edge_lines() -> tuple[TabulatedEdge, ...]:
     """The K and L edges above 1 keV, up to uranium."""
     import xraydb
 
     return tuple(
-        Line(xraydb.atomic_symbol(number), level, edge.energy / 1e3)
+        TabulatedEdge(xraydb.atomic_symbol(number), level, edge.energy / 1e3)
         for number in range(11, 93)
         for level, edge in xraydb.xray_edges(number).items()
         if number not in UNSTABLE and level in ("K", "L1", "L2", "L3") and edge.energy > 1e3
     )
 
 
-def lines_between(low_kev: float, high_kev: float, near_kev: float) -> tuple[Line, ...]:
+def edges_between(low_kev: float, high_kev: float, near_kev: float) -> tuple[TabulatedEdge, ...]:
     """K edges come before L edges, common contrast agents before other elements, and then the nearest first."""
 
-    def order(line: Line) -> tuple[bool, int, float]:
+    def order(line: TabulatedEdge) -> tuple[bool, int, float]:
         rank = CONTRAST_AGENTS.index(line.element) if line.element in CONTRAST_AGENTS else len(CONTRAST_AGENTS)
         return line.level != "K", rank, abs(line.energy_kev - near_kev)
 
