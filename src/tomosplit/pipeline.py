@@ -188,7 +188,15 @@ def _reconstruct(prepared: Prepared, workspace: Workspace, progress: Progress, h
         compute = partial(_mean_and_difference, run, sinogram, views)
         arrays = workspace.within(contrast).fill("plain", shape, parts, compute, "Reconstructing", progress)
         channels = replace(sinogram.channels, open_beam=sinogram.open_beam())
-        plain[contrast] = Volume(item(arrays, 0), channels, prepared.grid.voxel_mm, sinogram.unit)
+        source_offset = sinogram.geometry.source_offset / sinogram.geometry.zoom(prepared.grid)
+        plain[contrast] = Volume(
+            item(arrays, 0),
+            channels,
+            prepared.grid.voxel_mm,
+            sinogram.unit,
+            source_offset,
+            prepared.recipe.pixel_binning,
+        )
         diagnostics[contrast] = {"engine": run.engine.name}
         if halves:
             difference[contrast] = replace(plain[contrast], data=item(arrays, 1))

@@ -180,7 +180,7 @@ def test_version_1_scans_recipes_models_and_rois_open():
 def test_newer_results_and_models_are_refused(result, scan, tmp_path):
     (path,) = tomosplit.save(tmp_path / "r.h5", result)
     with h5py.File(path, "a") as file:
-        file["header"][()] = file["header"][()].replace(b'"version": 1', b'"version": 2', 1)
+        file["header"][()] = file["header"][()].replace(b'"version": 2', b'"version": 9', 1)
     with pytest.raises(InputError, match="Upgrade"):
         tomosplit.load_result(path)
     (tmp_path / "m").write_bytes(result.model.replace(b'version\\": 2', b'version\\": 9'))

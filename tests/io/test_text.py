@@ -87,7 +87,7 @@ def test_roi_tables(tmp_path, encoding):
         ("x,y,r\n1,2,", "Line 2"),
         ("x,y,r\n1,5,2,3", "more cells"),
         ("1,2,3", "header"),
-        ('{"version": 2}', "Upgrade"),
+        ('{"version": 9}', "Upgrade"),
     ],
 )
 def test_bad_roi_files(tmp_path, text, words):
@@ -102,7 +102,7 @@ def test_settings_round_trip_and_refuse_what_they_cannot_know():
     assert Description.from_toml(description.to_toml(), "") == description
     assert description.overridden(Description(angle_step_deg=2)).angles is None
     for text, words in (
-        ('{"version": 2}', "Upgrade"),
+        ('{"version": 9}', "Upgrade"),
         ('{"sise": 3}', "sise"),
         ('{"cutoff": 7}', "cutoff"),
         ("[", "JSON"),

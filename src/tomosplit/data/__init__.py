@@ -10,7 +10,7 @@ from .result import Result
 from .roi import Roi
 from .scan import Quantity, Scan
 from .sinogram import Sinogram
-from .volume import Volume
+from .volume import Placement, Volume
 
 __all__ = [
     "Array",
@@ -22,6 +22,7 @@ __all__ = [
     "LazyArray",
     "Mark",
     "Patch",
+    "Placement",
     "Quantity",
     "Result",
     "Roi",

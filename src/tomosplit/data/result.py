@@ -1,11 +1,12 @@
 """What a run gives."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from ..recipe import Recipe
+from .contrasts import measured_contrast
 from .marks import Mark
 from .roi import Roi
 from .volume import Volume
@@ -20,6 +21,9 @@ class Result(Mapping[str, Volume]):
     such as its axis. `fitted` and `diagnostics`, which goes by contrast, hold plain numbers and lists. `steps` has a
     sentence for each step that ran, in order and fit for a paper's methods. `model` holds the trained networks as
     the bytes of a safetensors file.
+
+    `maps` are volumes of one channel that were made from the result, by name, such as an element's concentration.
+    `view` says in plain numbers and lists how it was last looked at.
     """
 
     plain: Mapping[str, Volume]
@@ -36,6 +40,25 @@ class Result(Mapping[str, Volume]):
     marks: tuple[Mark, ...] = ()
     fitted: Mapping[str, Any] = field(default_factory=dict)
     steps: tuple[str, ...] = ()
+    maps: Mapping[str, Volume] = field(default_factory=dict)
+    view: Mapping[str, Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        """Put the ROIs on the result's grid, and hand each volume its marks."""
+        for role in ("plain", "denoised"):
+            marked = {contrast: self._marked(contrast, volume) for contrast, volume in getattr(self, role).items()}
+            object.__setattr__(self, role, marked)
+        if volume := next(iter(self.values()), None):
+            object.__setattr__(self, "rois", tuple(roi.on(volume.placement) for roi in self.rois))
+
+    def _marked(self, contrast: str, volume: Volume) -> Volume:
+        marks = tuple(mark for mark in self.marks if mark.contrast in (contrast, measured_contrast(contrast)))
+        return volume if marks == volume.marks else replace(volume, marks=marks)
+
+    @property
+    def is_imported(self) -> bool:
+        """Whether it is a stack that was reconstructed elsewhere, of which nobody knows how."""
+        return not (self.diagnostics or self.denoised or self.steps)
 
     def __getitem__(self, contrast: str) -> Volume:
         return (self.denoised or self.plain)[contrast]

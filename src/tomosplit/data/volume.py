@@ -1,4 +1,4 @@
-"""A reconstructed contrast."""
+"""A reconstructed contrast, and where its voxels lie."""
 
 from dataclasses import dataclass, replace
 from typing import Any
@@ -6,22 +6,59 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from .arrays import Array, LazyArray
+from .arrays import Array, Box, LazyArray
 from .channels import Channels
 from .factored import FactoredArray
+from .marks import Mark
+
+# White is at most this many times as far above black as the bulk of the sample. Higher shows the bulk darker, and
+# clips less of what is dense.
+WHITE_OVER_BULK = 3.0
+
+
+@dataclass(frozen=True)
+class Placement:
+    """Where a (z, y, x) grid lies. The origin is on the rotation axis, level with the source, for any grid of a scan.
+
+    `source_offset` counts the slices from the grid's middle up to that level. Lengths are in mm or, when `voxel_mm`
+    is None, in detector pixels, of which a voxel spans `binning`.
+    """
+
+    shape: tuple[int, ...]
+    voxel_mm: float | None
+    source_offset: float = 0.0
+    binning: int = 1
+
+    @property
+    def voxel(self) -> float:
+        return self.voxel_mm or float(self.binning)
+
+    @property
+    def first_centre(self) -> np.ndarray:
+        """The (z, y, x) position of voxel (0, 0, 0)."""
+        origin = (np.array(self.shape) - 1) / 2 + (self.source_offset, 0, 0)
+        return -origin * self.voxel
 
 
 @dataclass(frozen=True, eq=False)
 class Volume:
     """Values indexed (energy, z, y, x), dense, lazy or factored. It slices like an array.
 
-    `voxel_mm` is None when lengths are uncalibrated.
+    `voxel_mm` is None when lengths are uncalibrated. `source_offset` and `binning` are as in `Placement`. A result
+    gives each of its volumes the `marks` that bear on it.
     """
 
     data: Array
     channels: Channels
     voxel_mm: float | None
     unit: str
+    source_offset: float = 0.0
+    binning: int = 1
+    marks: tuple[Mark, ...] = ()
+
+    @property
+    def placement(self) -> Placement:
+        return Placement(self.shape[1:], self.voxel_mm, self.source_offset, self.binning)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -35,10 +72,17 @@ class Volume:
 
     def rescaled(self, factor: float = 1.0, offset: float = 0.0, unit: str | None = None) -> "Volume":
         """factor * values + offset, without a copy."""
-        data = LazyArray(self.shape, lambda box: self.data[box] * np.float32(factor) + np.float32(offset))
-        return replace(self, data=data, unit=unit or self.unit)
 
-    def statistics(self, box: tuple[slice, ...], mask: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        def read(box: Box) -> np.ndarray:
+            return self.data[box].astype(np.float32, copy=False) * np.float32(factor) + np.float32(offset)
+
+        return replace(self, data=LazyArray(self.shape, read), unit=unit or self.unit)
+
+    def mapped(self, data: Array, names: tuple[str, ...], unit: str) -> "Volume":
+        """A volume on the same grid whose channels are named maps."""
+        return replace(self, data=data, channels=Channels(names), unit=unit, marks=())
+
+    def statistics(self, box: Box, mask: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each channel's mean and standard deviation over the voxels under `mask`, which fills the (z, y, x) `box`."""
         count = int(mask.sum())
         if not count:
@@ -59,10 +103,17 @@ class Volume:
         assert origin is not None
         return origin[:, 0] + sums / count, np.sqrt(np.maximum(squares / count - (sums / count) ** 2, 0))
 
-    def contrast_limits(self) -> tuple[float, float]:
-        """A display range from a few slices and channels."""
-        channels, slices = (np.unique(np.linspace(0, n - 1, 7)[1:-1].round().astype(int)) for n in self.shape[:2])
+    def contrast_limits(self, channel: int | None = None) -> tuple[float, float]:
+        """A display range for one channel, by default the middle one, in which the bulk of the sample is grey."""
+        channel = len(self.data) // 2 if channel is None else channel
+        slices = np.unique(np.linspace(0, self.shape[1] - 1, 7)[1:-1].round().astype(int))
         stride = 1 + self.shape[-1] // 256
-        sample = [self.data[e, z, ::stride, ::stride] for e in channels for z in slices]
-        low, high = np.nanpercentile(sample, [0.5, 99.9])
-        return float(low), float(high if high > low else low + 1)
+        sample = np.array([self.data[channel, z, ::stride, ::stride] for z in slices], float)
+        sample = sample[np.isfinite(sample)]
+        if not sample.size or not np.ptp(sample):
+            level = float(sample.max(initial=0))
+            return level, level + 1
+        black, brightest = np.percentile(sample, [0.5, 99.9])
+        bulk = np.median(sample[sample >= sample.mean()])
+        white = min(brightest, black + WHITE_OVER_BULK * (bulk - black))
+        return float(black), float(white if white > black else sample.max())

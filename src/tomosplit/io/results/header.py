@@ -17,7 +17,7 @@ from ..scans.axes import arranged
 from ..scans.contents import Frames
 from ..text.rois import from_records, to_records
 
-RESULT_FORMAT, RESULT_VERSION = "tomosplit result", 1
+RESULT_FORMAT, RESULT_VERSION = "tomosplit result", 2
 ROLES = ("denoised", "plain", "difference")
 
 
@@ -51,6 +51,8 @@ def to_header(result: Result) -> str:
             "shape": volume.shape,
             "unit": volume.unit,
             "voxel_mm": volume.voxel_mm,
+            "source_offset": volume.source_offset,
+            "binning": volume.binning,
         }
         | vars(volume.channels)
         for name, (role, contrast, volume) in stored_volumes(result).items()
@@ -87,7 +89,8 @@ def from_header(
         lists = [facts.get(key) for key in ("energies_kev", "edges_kev", "open_beam")]
         data = arranged(Frames(array(name, tuple(facts["shape"]))), ("energy", "theta", "y", "x"), path)
         channels = Channels(tuple(facts["labels"]), *(None if values is None else np.array(values) for values in lists))
-        volumes[facts["role"]][facts["contrast"]] = Volume(data, channels, facts["voxel_mm"], facts["unit"])
+        place = facts.get("source_offset", 0.0), facts.get("binning", 1)
+        volumes[facts["role"]][facts["contrast"]] = Volume(data, channels, facts["voxel_mm"], facts["unit"], *place)
     return Result(
         plain=volumes["plain"],
         denoised=volumes["denoised"],

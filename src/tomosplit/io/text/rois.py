@@ -10,13 +10,15 @@ from typing import Any
 
 import numpy as np
 
-from ...data import Roi
+from ...data import Placement, Roi
+from ...data.geometry import MOST_VOXELS_ACROSS
 from ...data.roi import COLOURS
 from ...errors import InputError, check_version
 from ..files import read_text, write_bytes
 from .tables import TOTAL, Row, number, split_rows
 
-ROI_VERSION = 1
+# Version 2 added the grid that an ROI was drawn on, and stores painted voxels in runs.
+ROI_VERSION = 2
 TITLES = {
     "name": "name roi label",
     "x": "x column col",
@@ -32,12 +34,39 @@ YES, NO = {"yes", "y", "true", "1", "x"}, {"", "no", "n", "false", "0"}
 
 
 def to_records(rois: Sequence[Roi]) -> list[dict[str, Any]]:
-    return [asdict(roi) | {"points": roi.points.tolist()} for roi in rois]
+    records = [asdict(roi) for roi in rois]
+    for record in records:
+        points = record.pop("points")
+        record |= {"runs": _to_runs(points)} if record["shape"] == "labels" else {"points": points.tolist()}
+    return records
 
 
 def from_records(records: list[dict[str, Any]]) -> tuple[Roi, ...]:
-    rois = (Roi(**record) for record in records)
-    return tuple(replace(roi, extent=roi.extent and (int(roi.extent[0]), int(roi.extent[1]))) for roi in rois)
+    return tuple(_from_record(**record) for record in records)
+
+
+def _from_record(extent: Any = None, placement: Any = None, runs: Any = None, **fields: Any) -> Roi:
+    if runs is not None:
+        fields["points"] = _from_runs(runs)
+    if placement is not None:
+        fields["placement"] = Placement(**placement | {"shape": tuple(placement["shape"])})
+    return Roi(extent=extent and (int(extent[0]), int(extent[1])), **fields)
+
+
+def _to_runs(points: np.ndarray) -> list[list[int]]:
+    """The first (z, y, x) and the length of each run of voxels along x."""
+    starts = np.flatnonzero((np.diff(points, axis=0, prepend=points[:1]) != (0, 0, 1)).any(axis=1))
+    return np.column_stack([points[starts], np.diff(starts, append=len(points))]).tolist()
+
+
+def _from_runs(runs: list[list[int]]) -> np.ndarray:
+    table = np.array(runs, int).reshape(-1, 4)
+    lengths = table[:, 3]
+    if (lengths > MOST_VOXELS_ACROSS).any():
+        raise ValueError("a run of voxels is longer than any grid")
+    points = np.repeat(table[:, :3], lengths, axis=0)
+    points[:, 2] += np.arange(len(points)) - np.repeat(np.cumsum(lengths) - lengths, lengths)
+    return points
 
 
 def save_rois(path: str | PathLike, rois: Sequence[Roi], overwrite: bool = False, inputs: Sequence[Path] = ()) -> None:
