@@ -11,6 +11,7 @@ from ..errors import InputError
 from ..physics.materials import Material
 from .edges import find_edges
 from .elements import edge_lines
+from .measuring import marked_channels
 
 
 def calibrate_channels(channels: Channels, spectra: Mapping[str, np.ndarray]) -> Channels:
@@ -52,7 +53,10 @@ def energy_from_roi(result: Result, roi: Roi, material: str, bath: str | None = 
     volume = result.plain.get("delta", result.get("delta"))
     if volume is None or volume.unit != "1":
         raise InputError("Calibrating the energy needs delta from a grating scan with its interferometer's constants.")
-    delta = float(volume.statistics(*roi.mask(volume.shape[1:]))[0][0])
+    box, mask = roi.mask_in(volume)
+    if cause := marked_channels(volume, box, mask)[0]:
+        raise InputError(f"Delta is unreliable in {roi.name} ({cause}). Calibrate on an ROI elsewhere.")
+    delta = float(volume.statistics(box, mask)[0][0])
     return effective_energy(
         delta - result.diagnostics.get("delta", {}).get("bath", 0), material, result.recipe.bath or bath
     )

@@ -9,6 +9,7 @@ import numpy as np
 
 from ..data import Channels, LazyArray, Volume
 from ..data.arrays import Box
+from ..data.marks import marked_alike
 from ..errors import InputError
 from ..physics.materials import Material
 
@@ -78,34 +79,51 @@ class Decomposition:
         best[:, np.isnan(products).any(axis=0)] = np.nan
         return 1e3 * best.reshape(count, *attenuation.shape[1:])
 
+    def concentrations_from(self, attenuation: np.ndarray, reliable: np.ndarray) -> np.ndarray:
+        """From the `reliable` channels alone. They are NaN if those cannot separate the materials."""
+        try:
+            spared = replace(self, weights=self.weights * reliable)
+        except InputError:
+            return np.full((len(self.names), *attenuation.shape[1:]), np.nan)
+        return spared.concentrations(np.where(reliable, attenuation.T, 0).T)
+
     def maps(self, volume: Volume) -> Volume:
-        """One channel for each material, computed where it is sliced."""
+        """One channel for each material, computed where it is sliced from the channels that are reliable there."""
         fitted = self.fitted_to(volume)
 
         def read(box: Box) -> np.ndarray:
-            planes = [
-                fitted.concentrations(volume[:, z, box[2], box[3]])[box[0]] for z in range(box[1].start, box[1].stop)
-            ]
-            return np.stack(planes, axis=1, dtype=np.float32)
+            amounts = np.empty((len(self.names), *(part.stop - part.start for part in box[1:])), np.float32)
+            for index, z in enumerate(range(box[1].start, box[1].stop)):
+                plane = (slice(z, z + 1), *box[2:])
+                values = volume[(slice(None), *plane)]
+                for reliable, voxels in marked_alike(volume.marks, volume.shape, plane):
+                    amounts[:, index, voxels[0]] = fitted.concentrations_from(values[:, voxels], reliable)
+            return amounts[box[0]]
 
-        return Volume(
-            LazyArray((len(self.names), *volume.shape[1:]), read), Channels(self.names), volume.voxel_mm, "mg/ml"
-        )
+        return volume.mapped(LazyArray((len(self.names), *volume.shape[1:]), read), self.names, "mg/ml")
 
 
 def subtraction_map(volume: Volume, below: tuple[float, float], above: tuple[float, float]) -> Volume:
-    """The mean of the channels in the window `above` less that in `below`. Windows are in keV, or else channels."""
-    weights = np.zeros(len(volume.channels), np.float32)
-    for sign, (low, high) in ((-1, below), (1, above)):
+    """The mean of the channels in the window `above` less that in `below`. Windows are in keV, or else channels.
+
+    Marked channels are left out. Where a window has no other, the map is NaN.
+    """
+    windows = []
+    for low, high in (below, above):
         inside = (volume.channels.positions >= low) & (volume.channels.positions <= high)
-        inside &= volume.channels.weights > 0
-        if not inside.any():
+        windows.append(np.flatnonzero(inside & (volume.channels.weights > 0)))
+        if not len(windows[-1]):
             raise InputError(f"No measured channel lies between {low:.4g} and {high:.4g}. Widen the window.")
-        weights += sign * inside / inside.sum()
-    used = np.flatnonzero(weights) if weights.any() else np.zeros(1, int)
-    channels = slice(used[0], used[-1] + 1)
+
+    def window_mean(window: np.ndarray, box: Box) -> np.ndarray:
+        values = volume[(window, *box)]
+        mean = np.full(values.shape[1:], np.nan, np.float32)
+        for reliable, voxels in marked_alike(volume.marks, volume.shape, box):
+            if reliable[window].any():
+                mean[voxels] = values[reliable[window]].mean(axis=0)[voxels]
+        return mean
 
     def read(box: Box) -> np.ndarray:
-        return np.tensordot(weights[None, channels], volume[(channels, *box[1:])], 1)
+        return (window_mean(windows[1], box[1:]) - window_mean(windows[0], box[1:]))[None]
 
-    return Volume(LazyArray((1, *volume.shape[1:]), read), Channels(("subtraction",)), volume.voxel_mm, volume.unit)
+    return volume.mapped(LazyArray((1, *volume.shape[1:]), read), ("subtraction",), volume.unit)

@@ -64,10 +64,11 @@ def against_held_out(volume: Volume, plain: Volume, held_out: Volume) -> Scores:
 def in_rois(result: Result, contrast: str, rois: Sequence[Roi], reference: Volume | None) -> Scores:
     scores = {}
     for found in with_cnr([statistics(result, roi, contrast) for roi in rois]):
-        scores[f"SD in {found.roi.name}"] = found.values.sd
+        name = found.roi.name + " (unreliable)" * bool(found.warning)
+        scores[f"SD in {name}"] = found.values.sd
         if found.values.cnr is not None:
-            scores[f"CNR of {found.roi.name}"] = found.values.cnr
+            scores[f"CNR of {name}"] = found.values.cnr
         if reference is not None:
-            true, _ = reference.statistics(*found.roi.mask(reference.shape[1:]))
-            scores[f"Squared spectrum error in {found.roi.name}"] = (found.values.mean - true) ** 2
+            true, _ = reference.statistics(*found.roi.mask_in(result[contrast]))
+            scores[f"Squared spectrum error in {name}"] = (found.values.mean - true) ** 2
     return scores

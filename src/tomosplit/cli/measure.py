@@ -109,9 +109,11 @@ def measure(output: Path | None, overwrite: bool, calibrate: str | None, bath: s
     else:
         click.echo(to_csv(found[""]).replace("\r\n", "\n"), nl=False)
         for row in found.get("-concentrations", []):
-            tell([f"{row.pop('roi')}: " + ", ".join(f"{name} {value:.4g}" for name, value in row.items())])
+            amounts = (f"{name} {value:.4g}" for name, value in row.items() if name.endswith("(mg/ml)"))
+            tell([f"{row['roi']}: {', '.join(amounts)}" + (row["left_out"] and f", without {row['left_out']}")])
     for item in measurements:
-        tell(f"{item.roi.name}, {item.contrast}: {line}" for line in (*item.edges, roi_verdict(item)) if line)
+        lines = (item.warning, *item.edges, roi_verdict(item))
+        tell(f"{item.roi.name}, {item.contrast}: {line}" for line in lines if line)
 
 
 @on_results

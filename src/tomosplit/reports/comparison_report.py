@@ -49,7 +49,7 @@ def plots(comparison: Comparison, contrast: str) -> Figure | None:
                 title = f"{roi.name}: {quantity_label(contrast, volume.unit)}"
                 curves[channels.axis_title, title] = (
                     channels.positions,
-                    volume.statistics(*roi.mask(volume.shape[1:]))[0],
+                    volume.statistics(*roi.mask_in(volume))[0],
                 )
         if reference is not None:
             errors = [

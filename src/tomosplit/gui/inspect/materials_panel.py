@@ -31,10 +31,15 @@ class MaterialsPanel(QWidget):
         self.materials = entry("such as: water, I", tip, self.decompose)
         self.maps = button("Maps", "Add a map in mg/ml for each material", lambda: self.decompose(with_maps=True))
         self.amounts = label()
-        self.known = entry("PMMA in water", "The first ROI's material, and the bath if there was one")
+        self.known = entry("such as: PMMA in water", "The first ROI's material, and the bath if there was one")
         self.spectral = stack(
             QWidget(),
-            row("Separate", self.materials, button("…", "Choose a table of coefficients", self._browse), self.maps),
+            row(
+                "Concentrations of",
+                self.materials,
+                button("…", "Choose a table of coefficients", self._browse),
+                self.maps,
+            ),
             self.amounts,
             button(
                 "Calibrate energies from edges", "Name each ROI after its element, such as I or Ba", self._calibrate
@@ -101,28 +106,27 @@ class MaterialsPanel(QWidget):
         self.spectral.setVisible(not is_phase)
         self.spectral.setEnabled(self.regions.volume is not None and len(self.regions.volume.channels) > 1)
         self.phase.setVisible(is_phase)
-        lines = [
-            f"{found.roi.name}: "
-            + ", ".join(
-                f"{name} {amount:.1f}" for name, amount in zip(model.names, model.concentrations(found.values.mean))
-            )
-            + " mg/ml"
-            for found in self.regions.measurements
-            if model and found.voxels
-        ]
+        lines = []
+        for found in self.regions.measurements:
+            if model and found.voxels:
+                amounts = zip(model.names, model.concentrations_from(found.values.mean, found.reliable))
+                text = ", ".join(f"{name} {amount:.1f}" for name, amount in amounts)
+                lines.append(f"{found.roi.name}: {text} mg/ml" + (found.left_out and f", without {found.left_out}"))
         say(self.amounts, "\n".join([*lines, "Anything else in an ROI is counted as one of these."]) * bool(lines))
 
     def _calibrate(self) -> None:
         if volume := self.regions.volume:
             found = [item for item in self.regions.measurements if item.voxels and not item.roi.background]
-            spectra = {item.roi.name: item.values.mean for item in found}
+            spectra = {item.roi.name: item.reliable_mean for item in found}
             self.lane.submit(lambda _: calibrate_channels(volume.channels, spectra), self.calibrated.emit)
 
     def _find_energy(self) -> None:
         result, rois = self.regions.result, self.regions.rois
-        material, _, bath = (self.known.text() or self.known.placeholderText()).partition(" in ")
+        material, _, bath = self.known.text().strip().partition(" in ")
 
         def work(progress: Progress) -> float:
+            if not material:
+                raise InputError("Type what the first ROI is made of, such as PMMA in water.")
             if not (result and rois):
                 raise InputError("Draw an ROI in the known material first.")
             return energy_from_roi(result, rois[0], material, bath or None)

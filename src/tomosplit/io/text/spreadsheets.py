@@ -20,10 +20,10 @@ from .tables import numeric_table
 Rows = list[dict[str, Any]]
 
 
-def to_csv(rows: Iterable[Mapping[str, Any]]) -> str:
+def to_csv(rows: Iterable[Mapping[str, Any]], separator: str = ",") -> str:
     rows, out = list(rows), io.StringIO()
     titles = list(dict.fromkeys(title for row in rows for title in row))
-    writer = csv.writer(out, lineterminator="\r\n")
+    writer = csv.writer(out, delimiter=separator, lineterminator="\r\n")
     writer.writerows(
         [[_cell(title) for title in titles], *([_cell(row.get(title)) for title in titles] for row in rows)]
     )
@@ -51,7 +51,7 @@ def spectrum_rows(result: Result, measurements: Sequence[Measurement]) -> Rows:
         columns = {"energy_kev": volume.channels.energies_kev} | found.values._asdict()
         if found.plain:
             columns |= {f"fbp_{name}": values for name, values in found.plain._asdict().items()}
-        columns["fbp_mean_error"] = found.error
+        columns["fbp_mean_error"], caveats = found.error, found.caveats
         for index, label in enumerate(volume.channels.labels):
             row = {
                 "roi": found.roi.name,
@@ -60,7 +60,8 @@ def spectrum_rows(result: Result, measurements: Sequence[Measurement]) -> Rows:
                 "voxels": found.voxels,
                 "channel": label,
             }
-            rows.append(row | {name: None if values is None else values[index] for name, values in columns.items()})
+            row |= {name: None if values is None else values[index] for name, values in columns.items()}
+            rows.append(row | {"unreliable": caveats[index]})
     return rows
 
 
@@ -69,19 +70,25 @@ def edge_rows(result: Result, measurements: Sequence[Measurement]) -> Rows:
     rows: Rows = []
     for found in (found for found in measurements if found.contrast == "attenuation"):
         volume = result[found.contrast]
-        none = (
-            "empty ROI" if not found.voxels else "uncalibrated" if volume.channels.energies_kev is None else "no edge"
-        )
+        none = {
+            "empty ROI": not found.voxels,
+            "uncalibrated": volume.channels.energies_kev is None,
+            "unreliable": not found.reliable.any(),
+            "no edge": True,
+        }
         layers = {"denoised" if result.denoised else "plain": found.edges} | (
             {"plain": found.plain_edges} if found.plain else {}
         )
         for layer, edges in layers.items():
-            row = {"roi": found.roi.name, "volume": layer, "element": none, "unit": volume.unit}
+            row = {"roi": found.roi.name, "volume": layer, "element": next(filter(none.get, none)), "unit": volume.unit}
             for edge in edges:
                 numbers = {name: value for name, value in vars(edge).items() if name != "lines"}
-                rows.append(row | {"element": " or ".join(map(str, edge.lines)) or "unknown"} | numbers)
-            rows += [] if edges else [row]
-    return rows
+                element = " or ".join(map(str, edge.lines)) or "unknown"
+                rows.append(row | {"element": element} | numbers | {"left_out": found.left_out})
+            rows += [] if edges else [row | {"left_out": found.left_out}]
+    # Rows with an edge have more columns, and this one stays behind them.
+    titles = [title for title in dict.fromkeys(title for row in rows for title in row) if title != "left_out"]
+    return [{title: row.get(title) for title in (*titles, "left_out")} for row in rows]
 
 
 def concentration_rows(result: Result, measurements: Sequence[Measurement], decomposition: Decomposition) -> Rows:
@@ -89,7 +96,9 @@ def concentration_rows(result: Result, measurements: Sequence[Measurement], deco
     decomposition = decomposition.fitted_to(result["attenuation"])
     titles = [f"{name} (mg/ml)" for name in decomposition.names]
     return [
-        {"roi": found.roi.name} | dict(zip(titles, decomposition.concentrations(found.values.mean)))
+        {"roi": found.roi.name}
+        | dict(zip(titles, decomposition.concentrations_from(found.values.mean, found.reliable)))
+        | {"left_out": found.left_out}
         for found in measurements
         if found.contrast == "attenuation"
     ]
