@@ -20,7 +20,7 @@ from tomosplit import Cancelled, InputError, Recipe
 from tomosplit.data import LazyArray
 from tomosplit.description import Description
 from tomosplit.execution import workspace
-from tomosplit.io.scans import axes
+from tomosplit.io import inputs
 from tomosplit.runs import batch
 from tomosplit.simulation import specimen
 
@@ -32,10 +32,9 @@ def tall():
 
 @pytest.fixture
 def small_memory(monkeypatch):
-    for module in (workspace, batch):
-        monkeypatch.setattr(module, "MOST_BYTES_IN_MEMORY", 1000)
+    monkeypatch.setattr(workspace, "MOST_BYTES_IN_MEMORY", 1000)
     monkeypatch.setattr(workspace, "SLAB_VALUES", 2**15)
-    monkeypatch.setattr(axes, "MOST_BYTES_READ_AT_ONCE", 0)
+    monkeypatch.setattr(inputs, "MOST_BYTES_READ_AT_ONCE", 0)
 
 
 def test_slabs_on_disk_equal_memory_and_leave_no_files(tall, request, tmp_path, monkeypatch):

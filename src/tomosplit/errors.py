@@ -1,4 +1,4 @@
-"""The one error that is the user's to fix."""
+"""The one error that is the user's to fix, and words for the others."""
 
 
 class InputError(ValueError):
@@ -14,7 +14,15 @@ def check_version(what: str, found: object, newest: int) -> None:
 
 
 def out_of_memory(error: BaseException) -> str | None:
-    """A message with a remedy, if that is what went wrong. torch reports it as a RuntimeError."""
-    if isinstance(error, MemoryError) or any(words in str(error) for words in ("out of memory", "allocate memory")):
+    """A message with a remedy, if that is what went wrong. torch and HDF5 say so only in their messages."""
+    signs = ("out of memory", "allocate memory", "memory allocation failed")
+    if isinstance(error, MemoryError) or any(words in str(error) for words in signs):
         return "Out of memory. Bin the pixels or channels, keep fewer rows, close other programs, or use the CPU."
     return None
+
+
+def explain(error: Exception) -> str:
+    """One line for a failure of any kind, where the work goes on without it."""
+    if isinstance(error, InputError):
+        return str(error)
+    return out_of_memory(error) or f"Unexpected {type(error).__name__}: {error}. Please report it."

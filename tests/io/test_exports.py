@@ -153,7 +153,10 @@ def test_a_full_disk_or_a_kill_in_mid_write_loses_nothing(result, tmp_path, faul
         done.stdout + done.stderr
     )
     assert all(file.read_bytes() == content for file, content in before.items())
-    assert {file for file in tmp_path.glob("*" if fault == "full" else "[!.]*") if file.is_file()} <= before.keys()
+    assert set(tmp_path.glob("*" if fault == "full" else "[!.]*")) == {source, *paths, tmp_path / "old-edges.csv"}
+    for path in paths[:2]:
+        export(path, result, overwrite=True)
+        assert not list(tmp_path.glob(f".{path.name}.*"))
 
 
 @pytest.mark.parametrize("ending", ENDINGS)

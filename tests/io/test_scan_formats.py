@@ -16,8 +16,7 @@ from hypothesis import strategies as st
 
 import tomosplit
 from tomosplit import InputError, Scan, Stepping
-from tomosplit.io import survey
-from tomosplit.io.scans import axes
+from tomosplit.io import inputs, survey
 from tomosplit.simulation import meat, specimen
 
 SCAN = specimen(channels=3, size=16, rows=4, views=12).scan()
@@ -166,7 +165,7 @@ def reconstructed(scan):
 @pytest.mark.parametrize("write", FORMATS)
 def test_every_format_gives_the_same_reconstruction(write, lazily, tmp_path, monkeypatch):
     if lazily:
-        monkeypatch.setattr(axes, "MOST_BYTES_READ_AT_ONCE", 0)
+        monkeypatch.setattr(inputs, "MOST_BYTES_READ_AT_ONCE", 0)
     paths, description = write(tmp_path)
     # Without counts, the half photon in the logarithm has to be estimated.
     np.testing.assert_allclose(

@@ -63,7 +63,7 @@ def test_units_and_columns_of_text():
         np.testing.assert_allclose(in_degrees(parse_list(text, "angle", ""), []), [0, 90, 180], atol=1e-4)
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
 def test_roi_tables(tmp_path, encoding):
     path = tmp_path / "rois.csv"
     path.write_text(

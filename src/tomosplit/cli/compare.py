@@ -36,7 +36,7 @@ def compare(
 ) -> None:
     """Run several methods on a scan. Prints their scores as CSV, and writes a report with pictures."""
     from ..io import load_result, load_rois, survey
-    from ..io.files import check_output, write_bytes
+    from ..io.outputs import check_output, write_bytes
     from ..io.text.spreadsheets import to_csv
     from ..reports.comparison_report import comparison_report
     from ..runs import comparison

@@ -48,7 +48,7 @@ def demo(name: str, output: Path | None, save_scan: Path | None, overwrite: bool
         launch(demo=name, recipe=recipe)
         return
     from .. import io, pipeline
-    from ..io.files import check_output
+    from ..io.outputs import check_output
     from ..reports.figures import save_figure, slices_figure
     from ..simulation import DEMO_SETTINGS, demo_rois, demo_scan
 

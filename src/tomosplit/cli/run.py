@@ -22,7 +22,7 @@ from .terminal import progress_bar, tell, wrote
 def info(scans: tuple[Path, ...], keep: bool, **values: Any) -> None:
     """Show what was read, what was assumed and what is missing."""
     from ..io import is_result, load_result, survey
-    from ..io.files import write_bytes
+    from ..io.outputs import write_bytes
     from ..io.summary import describe_result, describe_survey
 
     if is_result(scans[0]):

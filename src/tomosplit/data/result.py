@@ -20,7 +20,7 @@ class Result(Mapping[str, Volume]):
     reconstruction's noise. `recipe` is what the user asked for, and `fitted` what the run found for this one scan,
     such as its axis. `fitted` and `diagnostics`, which goes by contrast, hold plain numbers and lists. `steps` has a
     sentence for each step that ran, in order and fit for a paper's methods. `model` holds the trained networks as
-    the bytes of a safetensors file.
+    the bytes of a safetensors file. A result that was opened from a file has the `fingerprint` of its scan.
 
     `maps` are volumes of one channel that were made from the result, by name, such as an element's concentration.
     `view` says in plain numbers and lists how it was last looked at.
@@ -42,6 +42,7 @@ class Result(Mapping[str, Volume]):
     steps: tuple[str, ...] = ()
     maps: Mapping[str, Volume] = field(default_factory=dict)
     view: Mapping[str, Any] = field(default_factory=dict)
+    fingerprint: str | None = None
 
     def __post_init__(self) -> None:
         """Put the ROIs on the result's grid, and hand each volume its marks."""

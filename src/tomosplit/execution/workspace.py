@@ -1,26 +1,25 @@
 """Work through a volume slab by slab: in memory, through files, or on a cluster."""
 
+import hashlib
 import math
-import shutil
-import tempfile
-import weakref
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import takewhile
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ..data.arrays import Array, Box, LazyArray, blocks, joined
-from ..errors import InputError
+from ..data.arrays import Array, blocks, joined
 from .progress import Progress, part_of
+from .scratch import Scratch
+from .slab_files import Arrays, is_intact, map_slab, read_slab, write_slab
 
 # The values that a stage reads or makes at once.
 SLAB_VALUES = 2**24
 # Larger arrays live in files.
 MOST_BYTES_IN_MEMORY = 2**29
 
-Arrays = dict[str, np.ndarray]
 Task = Callable[[slice, Progress], Arrays]
 # Runs a task on each part, and yields the results in order.
 Runner = Callable[[Task, Sequence[slice], str, Progress], Iterator[Arrays]]
@@ -36,36 +35,52 @@ def run_here(task: Task, parts: Sequence[slice], stage: str, progress: Progress)
         yield task(part, part_of(stage, index, len(parts), progress))
 
 
-class Scratch:
-    """A temporary folder that goes when the last array in it does."""
+@dataclass
+class Ledger:
+    """What one run has done so far, which a workspace shares with those within it."""
 
-    def __init__(self) -> None:
-        self.path = Path(tempfile.mkdtemp(prefix="tomosplit-"))
-        weakref.finalize(self, shutil.rmtree, self.path, ignore_errors=True)
+    # Every stage in the order in which it began, with a digest of its values if they were remembered.
+    digests: dict[Path, bytes] = field(default_factory=dict)
+    # Remembered values that wait in memory until the run turns out to be large.
+    unsaved: dict[Path, Arrays] = field(default_factory=dict)
+    large: bool = False
 
 
 @dataclass(frozen=True)
 class Workspace:
-    """With a `folder`, every finished slab is kept there, and a run that finds it there does not compute it again."""
+    """With a `folder`, every finished slab is kept there, and a run that finds it intact does not compute it again.
+
+    A stage's slabs are filed under the values that were remembered before it. So whatever is fitted, and may come out
+    differently another time, must go through `remember`: then no slab can meet a fit other than its own.
+    With `only_if_large`, nothing is written until an array is too large for memory.
+    """
 
     folder: Path | None = None
     run: Runner = field(default=run_here)
+    only_if_large: bool = False
+    ledger: Ledger = field(default_factory=Ledger, repr=False)
 
     def within(self, name: str) -> "Workspace":
         return replace(self, folder=self.folder and self.folder / name)
 
     def remember(self, name: str, compute: Callable[[], Arrays]) -> Arrays:
         """A few small arrays, computed in this process."""
-        here = replace(self, run=run_here)
-        return next(here.map(name, [slice(0, 1)], lambda part, progress: compute(), name, lambda update: None))
+        if self.folder is None:
+            return compute()
+        place = self._place(name)
+        if is_intact(place):
+            arrays = read_slab(place)
+        else:
+            arrays = self.ledger.unsaved[place] = {key: np.array(values) for key, values in compute().items()}
+            self._save_remembered()
+        self.ledger.digests[self.folder / name] = _digest(arrays)
+        return {key: values.copy() for key, values in arrays.items()}
 
     def map(self, name: str, parts: Sequence[slice], task: Task, stage: str, progress: Progress) -> Iterator[Arrays]:
         """Each part's arrays."""
-        if self.folder is None:
-            yield from self.run(task, parts, stage, progress)
-            return
-        for place in self._store(self.folder / name, parts, task, stage, progress):
-            yield {file.stem: np.load(file) for file in place.iterdir()}
+        if not self._keeps_slabs:
+            return self.run(task, parts, stage, progress)
+        return (read_slab(place) for place in self._store(self._place(name), parts, task, stage, progress))
 
     def fill(
         self,
@@ -84,40 +99,48 @@ class Workspace:
         def task(part: slice, report: Progress) -> Arrays:
             return {"values": compute(part, report).astype(dtype, copy=False)}
 
-        if self.folder is None and np.dtype(dtype).itemsize * math.prod(shape) <= MOST_BYTES_IN_MEMORY:
+        large = np.dtype(dtype).itemsize * math.prod(shape) > MOST_BYTES_IN_MEMORY
+        self.ledger.large |= large
+        if not (large or self._keeps_slabs):
             whole = np.empty(shape, dtype)
             for part, arrays in zip(parts, self.run(task, parts, stage, progress)):
                 if len(parts) == 1:
                     return arrays["values"]
                 whole[(*[slice(None)] * axis, part)] = arrays["values"]
             return whole
+        self._save_remembered()
         scratch = None if self.folder else Scratch()
-        folder = scratch.path if scratch else Path(self.folder or "", name)
+        folder = scratch.path if scratch else self._place(name, shape)
         places = self._store(folder, parts, task, stage, progress)
-        return joined([mapped(place / "values.npy", scratch) for place in places], axis)
+        return joined([map_slab(place, "values", scratch) for place in places], axis)
+
+    @property
+    def _keeps_slabs(self) -> bool:
+        return self.folder is not None and (self.ledger.large or not self.only_if_large)
+
+    def _save_remembered(self) -> None:
+        while self._keeps_slabs and self.ledger.unsaved:
+            write_slab(*self.ledger.unsaved.popitem())
+
+    def _place(self, name: str, shape: tuple[int, ...] = ()) -> Path:
+        """A stage's folder. Its name changes with the stage's shape and with every value remembered before it."""
+        assert self.folder is not None
+        digests, own = self.ledger.digests, self.folder / name
+        digests.setdefault(own, b"")
+        earlier = b"".join(digests[stage] for stage in takewhile(own.__ne__, digests))
+        key = hashlib.sha256(earlier + np.array(shape, np.int64).tobytes())
+        return self.folder / f"{name}-{key.hexdigest()[:12]}"
 
     def _store(self, folder: Path, parts: Sequence[slice], task: Task, stage: str, progress: Progress) -> list[Path]:
         places = [folder / f"{part.start}-{part.stop}" for part in parts]
-        left = [(part, place) for part, place in zip(parts, places) if not place.exists()]
+        left = [(part, place) for part, place in zip(parts, places) if not is_intact(place)]
         for (_, place), arrays in zip(left, self.run(task, [part for part, _ in left], stage, progress)):
-            draft = place.with_suffix(".partial")
-            try:
-                draft.mkdir(parents=True, exist_ok=True)
-                for key, values in arrays.items():
-                    np.save(draft / f"{key}.npy", values)
-                draft.rename(place)
-            except OSError as error:
-                raise InputError(
-                    f"Working files could not be written in {folder} ({error}). Free some space."
-                ) from error
+            write_slab(place, arrays)
         return places
 
 
-def mapped(path: Path, owner: object = None) -> LazyArray:
-    """A .npy file, mapped anew for each read so that what was read does not stay in memory. It keeps `owner` alive."""
-    path, array = path.absolute(), np.load(path, mmap_mode="r")
-
-    def read(box: Box, kept: object = owner) -> np.ndarray:
-        return np.array(np.load(path, mmap_mode="r")[box])
-
-    return LazyArray(array.shape, read, array.dtype)
+def _digest(arrays: Arrays) -> bytes:
+    digest = hashlib.sha256()
+    for name in sorted(arrays):
+        digest.update(arrays[name].tobytes())
+    return digest.digest()

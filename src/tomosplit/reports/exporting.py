@@ -9,7 +9,7 @@ from ..analysis.measuring import Measurement, measure
 from ..data import Result
 from ..errors import InputError
 from ..execution.progress import Progress, Update, silent
-from ..io.files import write_bytes, writing
+from ..io.outputs import write_bytes, writing
 from ..io.results.saving import save
 from ..io.text.rois import save_rois
 from ..io.text.spreadsheets import Rows, concentration_rows, edge_rows, spectrum_rows, to_csv

@@ -14,7 +14,7 @@ from ..analysis.measuring import CNR_FORMULA, Measurement
 from ..data import Result, Volume
 from ..data.contrasts import quantity_label
 from ..errors import InputError
-from ..io.files import write_bytes
+from ..io.outputs import write_bytes
 
 FORMATS = ("png", "svg", "pdf")
 # A dollar sign in a name is not mathematics.

@@ -2,7 +2,7 @@
 
 import hashlib
 import shutil
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
 
@@ -11,9 +11,9 @@ from ..data import Scan
 from ..description import Description
 from ..errors import InputError
 from ..execution.progress import Progress
-from ..execution.workspace import MOST_BYTES_IN_MEMORY, Runner, Workspace, run_here
+from ..execution.workspace import Runner, Workspace, run_here
 from ..io import load_result, save, survey
-from ..io.files import check_output
+from ..io.outputs import check_output
 from ..io.results.saving import writer_for
 from ..pipeline import denoise, reconstruct
 from ..recipe import Recipe
@@ -40,12 +40,8 @@ def fulfil(order: Order, progress: Progress, runner: Runner | None = None) -> li
     check_output(order.output, order.overwrite, (*order.scans, *extras))
     scan = survey(order.scans, order.description).require()
     check_output(order.output, order.overwrite, scan.sources)
-    folder, workspace = (
-        order.output.absolute().with_name(f"{order.output.name}.work"),
-        Workspace(run=runner or run_here),
-    )
-    if runner or 2 * scan.data.size > MOST_BYTES_IN_MEMORY:
-        workspace = replace(workspace, folder=folder / _fingerprint(order, scan, extras))
+    folder = order.output.absolute().with_name(f"{order.output.name}.work")
+    workspace = Workspace(folder / _fingerprint(order, scan, extras), runner or run_here, only_if_large=not runner)
     resumed = workspace.folder is not None and workspace.folder.exists()
     if order.denoising:
         result = denoise(

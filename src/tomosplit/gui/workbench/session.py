@@ -16,7 +16,7 @@ from ...data import Scan
 from ...description import Description
 from ...errors import InputError
 from ...execution.progress import Progress, Update
-from ...io.files import write_bytes
+from ...io.outputs import write_bytes
 from ...io.scans.assembly import Survey
 from ...recipe import Recipe
 from ..parts.forms import Form

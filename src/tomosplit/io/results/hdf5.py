@@ -8,7 +8,12 @@ import numpy as np
 from ...data import Result
 from ...execution.progress import Progress
 from ..hdf5 import StoredArray, new_file, open_file, text
-from .header import RESULT_FORMAT, RESULT_VERSION, copy_volume, each_volume, from_header, to_header
+from .header import RESULT_FORMAT, RESULT_VERSION, Header, from_header, to_header
+from .volumes import chunk_shape, each_slab, each_volume
+
+# Deflate at level 0 packs nothing, but gives each chunk a checksum that every HDF5 reader tests. Unlike Fletcher-32,
+# it also fails on a chunk that is all zeros.
+CHECKED = {"compression": "gzip", "compression_opts": 0}
 
 
 def write(path: Path, result: Result, progress: Progress) -> None:
@@ -16,26 +21,31 @@ def write(path: Path, result: Result, progress: Progress) -> None:
         file.attrs.update(format=RESULT_FORMAT, version=RESULT_VERSION)
         file["header"] = to_header(result)
         if result.model:
-            file["model"] = np.frombuffer(result.model, np.uint8)
+            file.create_dataset("model", data=np.frombuffer(result.model, np.uint8), **CHECKED)
         for name, volume, report in each_volume(result, progress):
-            dataset = file.create_dataset(name, volume.shape, np.float32)
+            dataset = file.create_dataset(name, volume.shape, np.float32, chunks=chunk_shape(volume), **CHECKED)
             dataset.attrs.update(axes="energy:z:y:x", units=volume.unit)
             if volume.voxel_mm:
                 # The second is where Fiji and ilastik look.
                 dataset.attrs.update(voxel_size_mm=volume.voxel_mm, element_size_um=[1e3 * volume.voxel_mm] * 3)
             if volume.channels.energies_kev is not None and "energy" not in file:
                 file.create_dataset("energy", data=volume.channels.energies_kev).attrs["units"] = "keV"
-            copy_volume(volume, dataset, report)
+            for slab, values in each_slab(volume, report):
+                dataset[:, slab] = values
 
 
-def header(path: Path) -> str | None:
-    if not h5py.is_hdf5(path):
+def is_result(file: h5py.File) -> bool:
+    return text(file.attrs.get("format", "")) == RESULT_FORMAT
+
+
+def header_text(path: Path) -> str | None:
+    if not (path.is_file() and h5py.is_hdf5(path)):
         return None
     with open_file(path) as file:
-        return text(file["header"]) if text(file.attrs.get("format", "")) == RESULT_FORMAT else None
+        return text(file["header"]) if is_result(file) else None
 
 
-def read(path: Path, header: str) -> Result:
-    file = open_file(path)
-    model = file["model"][()].tobytes() if "model" in file else None
-    return from_header(header, path, lambda name, shape: StoredArray(file[name]), model)
+def read(path: Path, header: Header) -> Result:
+    with open_file(path) as file:
+        model = file["model"][()].tobytes() if "model" in file else None
+        return from_header(header, path, lambda name, entry: StoredArray(file[name]), model)

@@ -1,59 +1,35 @@
 """Everything about a result but its arrays, as JSON that every format stores in the same way."""
 
+import base64
 import json
-from collections.abc import Callable, Iterator
+import math
+from collections.abc import Callable
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from ...data import Channels, Result, Volume
-from ...errors import check_version
-from ...execution.progress import Progress, part_of, track
-from ...execution.workspace import slabs
+from ...data import Channels, Mark, Result, Volume
+from ...errors import InputError, check_version
 from ...recipe import Recipe
-from ..scans.axes import arranged
-from ..scans.contents import Frames
+from ..inputs import file_array, fingerprint, loaded_if_small
 from ..text.rois import from_records, to_records
+from .volumes import ROLES, stored_volumes
 
+# Version 2 added marks, fitted values, steps, maps, the view and checksums.
 RESULT_FORMAT, RESULT_VERSION = "tomosplit result", 2
-ROLES = ("denoised", "plain", "difference")
-
-
-def stored_volumes(result: Result) -> dict[str, tuple[str, str, Volume]]:
-    """Each volume's role and contrast, by its name in the file. What `result[contrast]` gives has the bare name."""
-    main = "denoised" if result.denoised else "plain"
-    return {
-        contrast if role == main else f"{role}/{contrast}": (role, contrast, volume)
-        for role in ROLES
-        for contrast, volume in getattr(result, role).items()
-    }
-
-
-def each_volume(result: Result, progress: Progress) -> Iterator[tuple[str, Volume, Progress]]:
-    volumes = stored_volumes(result)
-    for index, (name, (_, _, volume)) in enumerate(volumes.items()):
-        yield name, volume, part_of("Writing", index, len(volumes), progress)
-
-
-def copy_volume(volume: Volume, target: Any, progress: Progress) -> None:
-    for slab in track(slabs((4, *volume.shape)), "Writing", progress):
-        target[:, slab] = volume[:, slab]
+VOLUME_FACTS = ("unit", "voxel_mm", "source_offset", "binning")
+Header = dict[str, Any]
+# Opens a stored volume, given its name and its entry in the header.
+OpenVolume = Callable[[str, dict[str, Any]], Any]
 
 
 def to_header(result: Result) -> str:
     """Of the sources only the names are kept, since a path can tell more than its owner means to publish."""
     volumes = {
-        name: {
-            "role": role,
-            "contrast": contrast,
-            "shape": volume.shape,
-            "unit": volume.unit,
-            "voxel_mm": volume.voxel_mm,
-            "source_offset": volume.source_offset,
-            "binning": volume.binning,
-        }
+        name: {"role": role, "contrast": contrast, "shape": volume.shape}
+        | {fact: getattr(volume, fact) for fact in VOLUME_FACTS}
         | vars(volume.channels)
         for name, (role, contrast, volume) in stored_volumes(result).items()
     }
@@ -63,44 +39,79 @@ def to_header(result: Result) -> str:
         "tomosplit": version("tomosplit"),
         "name": result.name,
         "sources": [path.name for path in result.sources],
+        "fingerprint": _scan_fingerprint(result),
         "recipe": json.loads(result.recipe.to_json()),
         "description": result.description,
+        "fitted": result.fitted,
+        "steps": result.steps,
         "notes": result.notes,
         "diagnostics": result.diagnostics,
+        "marks": [_mark_record(mark) for mark in result.marks],
         "rois": to_records(result.rois),
+        "view": result.view,
         "volumes": volumes,
     }
     return json.dumps(header, default=lambda array: array.tolist())
 
 
-def parse_header(text: str, path: Path) -> dict[str, Any]:
+def _scan_fingerprint(result: Result) -> str:
+    """A result that was opened from a file knows its scan's. A new one still has the scan as its first source."""
+    if result.fingerprint is not None:
+        return result.fingerprint
+    return fingerprint(result.sources[0]) if result.sources and result.sources[0].exists() else ""
+
+
+def parse_header(text: str, path: Path) -> Header:
     header = json.loads(text)
     check_version(path.name, header["version"], RESULT_VERSION)
-    return header
+    return {"fingerprint": "", "fitted": {}, "steps": [], "marks": [], "view": {}} | header
 
 
-def from_header(
-    text: str, path: Path, array: Callable[[str, tuple[int, ...]], Any], model: bytes | None = None
-) -> Result:
-    """`array` opens a stored volume, given its name and shape."""
-    header = parse_header(text, path)
-    volumes: dict[str, dict[str, Volume]] = {role: {} for role in ROLES}
-    for name, facts in header["volumes"].items():
-        lists = [facts.get(key) for key in ("energies_kev", "edges_kev", "open_beam")]
-        data = arranged(Frames(array(name, tuple(facts["shape"]))), ("energy", "theta", "y", "x"), path)
-        channels = Channels(tuple(facts["labels"]), *(None if values is None else np.array(values) for values in lists))
-        place = facts.get("source_offset", 0.0), facts.get("binning", 1)
-        volumes[facts["role"]][facts["contrast"]] = Volume(data, channels, facts["voxel_mm"], facts["unit"], *place)
+def from_header(header: Header, path: Path, open_volume: OpenVolume, model: bytes | None = None) -> Result:
+    volumes: dict[str, Any] = {role: {} for role in ROLES}
+    for name, entry in header["volumes"].items():
+        volumes[entry["role"]][entry["contrast"]] = _volume(open_volume(name, entry), entry, path)
     return Result(
-        plain=volumes["plain"],
-        denoised=volumes["denoised"],
-        difference=volumes["difference"],
-        recipe=Recipe.from_json(json.dumps(header["recipe"])),
+        **volumes,
+        recipe=recipe_of(header),
         diagnostics=header["diagnostics"],
         model=model,
         name=header["name"],
         sources=(path,),
+        fingerprint=header["fingerprint"],
         notes=tuple(header["notes"]),
         description=header["description"],
         rois=from_records(header["rois"]),
+        marks=tuple(_mark(record) for record in header["marks"]),
+        fitted=header["fitted"],
+        steps=tuple(header["steps"]),
+        view=header["view"],
     )
+
+
+def recipe_of(header: Header) -> Recipe:
+    return Recipe.from_json(json.dumps(header["recipe"]))
+
+
+def _volume(stored: Any, entry: dict[str, Any], path: Path) -> Volume:
+    shape = tuple(entry["shape"])
+    if tuple(stored.shape) != shape:
+        raise InputError(f"{path.name} was changed after it was exported: a volume has another shape. Export it again.")
+    data = file_array(path, shape, lambda box: np.asarray(stored[box], np.float32), np.dtype(np.float32))
+    lists = {name: np.array(entry[name]) for name in vars(Channels(())) if entry.get(name) is not None}
+    channels: dict[str, Any] = lists | {"labels": tuple(entry["labels"])}
+    facts = {fact: entry[fact] for fact in VOLUME_FACTS if fact in entry}
+    return Volume(loaded_if_small(data), Channels(**channels), **facts)
+
+
+def _mark_record(mark: Mark) -> dict[str, Any]:
+    """The mask as one bit a cell, in base 64."""
+    bits = base64.b64encode(np.packbits(mark.cells).tobytes()).decode()
+    return vars(mark) | {"cells": {"shape": mark.cells.shape, "bits": bits}}
+
+
+def _mark(record: dict[str, Any]) -> Mark:
+    shape, bits = record["cells"]["shape"], np.frombuffer(base64.b64decode(record["cells"]["bits"]), np.uint8)
+    cells = np.unpackbits(bits)[: math.prod(shape)].reshape(shape).astype(bool)
+    fields: dict[str, Any] = record | {"channels": tuple(record["channels"]), "cells": cells}
+    return Mark(**fields)

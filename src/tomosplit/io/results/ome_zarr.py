@@ -1,14 +1,20 @@
 """Results as OME-Zarr 0.5. The root image is the first contrast, and every other volume an image in a subgroup."""
 
 import json
+from itertools import product
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from ...data import Result, Volume
+from ...data.arrays import moved
+from ...errors import InputError
 from ...execution.progress import Progress
-from .header import copy_volume, each_volume, from_header, to_header
+from ..zarr_chunks import stored_chunks
+from .header import Header, from_header, to_header
+from .version_1 import may_lack_chunks
+from .volumes import chunk_shape, each_slab, each_volume
 
 AXES = ("energy", "z", "y", "x")
 
@@ -20,15 +26,30 @@ def write(path: Path, result: Result, progress: Progress) -> None:
     for index, (name, volume, report) in enumerate(each_volume(result, progress)):
         group = root.require_group(name) if index else root
         group.attrs["ome"] = _image(name, volume)
-        # Chunks of about a megabyte: one slice of a few channels.
-        plane = [min(length, 1024) for length in volume.shape[2:]]
-        chunks = (int(np.clip(2**18 // np.prod(plane), 1, len(volume.data))), 1, *plane)
-        array = group.create_array(
-            "0", shape=volume.shape, dtype="float32", chunks=chunks, dimension_names=AXES, compressors=None
-        )
-        copy_volume(volume, array, report)
+        array = _new_array(group, "0", volume.shape, chunk_shape(volume), "float32", dimension_names=AXES)
+        for slab, values in each_slab(volume, report):
+            _write_chunks(array, slab, values)
     if result.model:
-        root.create_array("model", data=np.frombuffer(result.model, np.uint8))
+        size = (len(result.model),)
+        _new_array(root, "model", size, size, "uint8")[:] = np.frombuffer(result.model, np.uint8)
+
+
+def _new_array(group: Any, name: str, shape: tuple[int, ...], chunks: tuple[int, ...], dtype: str, **more: Any) -> Any:
+    """Each chunk has a checksum, and those of zeros are stored too, so that one that is absent is known to be lost."""
+    from zarr.codecs import Crc32cCodec
+
+    config = {"write_empty_chunks": True}
+    return group.create_array(
+        name, shape=shape, chunks=chunks, dtype=dtype, compressors=Crc32cCodec(), config=config, **more
+    )
+
+
+def _write_chunks(array: Any, slab: slice, values: np.ndarray) -> None:
+    """One at a time. Given several, zarr goes on writing the rest after one has failed, into a draft that is gone."""
+    starts = (range(0, length, chunk) for length, chunk in zip(values.shape, array.chunks))
+    for corner in product(*starts):
+        energy, z, y, x = (slice(start, start + chunk) for start, chunk in zip(corner, array.chunks))
+        array[energy, moved(z, slab.start), y, x] = values[energy, z, y, x]
 
 
 def _image(name: str, volume: Volume) -> dict[str, Any]:
@@ -43,14 +64,24 @@ def _image(name: str, volume: Volume) -> dict[str, Any]:
     return {"version": "0.5", "multiscales": [{"name": f"{name} ({volume.unit})", "axes": axes, "datasets": datasets}]}
 
 
-def header(path: Path) -> str | None:
+def header_text(path: Path) -> str | None:
     metadata = path / "zarr.json"
     return json.loads(metadata.read_bytes()).get("attributes", {}).get("tomosplit") if metadata.is_file() else None
 
 
-def read(path: Path, header: str) -> Result:
+def read(path: Path, header: Header) -> Result:
     import zarr
 
     root: Any = zarr.open_group(path.absolute(), mode="r")
-    model = root["model"][:].tobytes() if "model" in root else None
-    return from_header(header, path, lambda name, shape: root[f"{name}/0" if name in root else "0"], model)
+    first = next(iter(header["volumes"]))
+
+    def whole(name: str, entry: dict[str, Any] | None = None) -> Any:
+        array = root.get(name)
+        if array is not None:
+            stored = stored_chunks(array, path / name)
+            if stored.all() or (entry and header["version"] == 1 and may_lack_chunks(header, entry, stored)):
+                return array
+        raise InputError(f"{path.name} is incomplete: parts of {name} are missing. Copy the whole folder again.")
+
+    model = whole("model")[:].tobytes() if (path / "model").exists() else None
+    return from_header(header, path, lambda name, entry: whole("0" if name == first else f"{name}/0", entry), model)

@@ -1,20 +1,23 @@
 """Save results, and open them again."""
 
-import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import ExitStack
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from types import ModuleType
+from typing import Any
 
 from ...data import Result
 from ...errors import InputError
 from ...execution.progress import Progress, silent
 from ...recipe import Recipe
-from ..files import check_output, read_text, reading, writing
+from ..inputs import read_text, reading
+from ..outputs import check_output, writing
 from . import hdf5, ome_zarr, tiff
-from .header import parse_header
+from .header import Header, parse_header, recipe_of
+from .version_1 import check_no_blank_end
+from .volumes import ROLES, main_role
 
 Writer = Callable[[Path, Result, Progress], None]
 WRITERS: dict[tuple[str, ...], Writer] = {
@@ -32,18 +35,20 @@ def writer_for(path: Path) -> Writer:
     raise InputError(f"The ending of {path.name} names no format. Use .h5, .zarr, .ome.tif or .tif (for ImageJ).")
 
 
-def save(path: str | PathLike, result: Result, overwrite: bool = False, progress: Progress = silent) -> list[Path]:
-    """Write a result in the format that the name's ending says, and return the files written.
+def files_per_contrast(path: Path, contrasts: Iterable[str]) -> dict[Path, str]:
+    """An ImageJ .tif holds one volume, so several contrasts get a file each. Other formats need none."""
+    contrasts = list(contrasts) if writer_for(path) is tiff.write_imagej else []
+    if len(contrasts) == 1:
+        return {path: contrasts[0]}
+    return {path.with_stem(f"{path.stem}-{contrast}"): contrast for contrast in contrasts}
 
-    An ImageJ .tif holds one volume, so several contrasts get a file each, and the plain reconstruction is left out.
-    """
+
+def save(path: str | PathLike, result: Result, overwrite: bool = False, progress: Progress = silent) -> list[Path]:
+    """Write a result in the format that the name's ending says, and return the files written."""
     path = Path(path)
-    write, parts = writer_for(path), {path: result}
-    if write is tiff.write_imagej:
-        parts = {
-            path.with_stem(f"{path.stem}-{contrast}") if len(result) > 1 else path: _alone(result, contrast)
-            for contrast in result
-        }
+    write = writer_for(path)
+    parts = {file: _alone(result, contrast) for file, contrast in files_per_contrast(path, result).items()}
+    parts = parts or {path: result}
     for target in parts:
         check_output(target, overwrite, result.sources)
     with ExitStack() as stack:
@@ -53,14 +58,24 @@ def save(path: str | PathLike, result: Result, overwrite: bool = False, progress
 
 
 def _alone(result: Result, contrast: str) -> Result:
-    one, bare = {contrast: result[contrast]}, replace(result, plain={}, denoised={}, difference={})
-    return replace(bare, denoised=one) if result.denoised else replace(bare, plain=one)
+    """The result with only the one volume that `result[contrast]` gives."""
+    volumes: dict[str, Any] = {role: {} for role in ROLES} | {main_role(result): {contrast: result[contrast]}}
+    return replace(result, **volumes)
 
 
-def _find_header(path: Path) -> tuple[ModuleType, str] | None:
+def _find_header(path: Path) -> tuple[ModuleType, Header] | None:
     with reading(path):
         path.stat()
-        return next(((module, header) for module in (ome_zarr, hdf5, tiff) if (header := module.header(path))), None)
+        for module in (ome_zarr, hdf5, tiff):
+            if (text := module.header_text(path)) is not None:
+                return module, parse_header(text, path)
+    return None
+
+
+def load_header(path: Path) -> Header | None:
+    """What a result says of itself, or None for any other file."""
+    found = _find_header(path)
+    return found and found[1]
 
 
 def is_result(path: str | PathLike) -> bool:
@@ -75,14 +90,16 @@ def load_result(path: str | PathLike) -> Result:
         raise InputError(
             f"{path.name} is not a tomosplit result. Choose a file that reconstruct, denoise or Export wrote."
         )
+    module, header = found
     with reading(path):
-        return found[0].read(path, found[1])
+        result = module.read(path, header)
+    if header["version"] == 1:
+        check_no_blank_end(result, path)
+    return result
 
 
 def load_recipe(path: str | PathLike) -> Recipe:
     """From a JSON file, or from the result that it made."""
     path = Path(path)
-    if found := _find_header(path):
-        with reading(path):
-            return Recipe.from_json(json.dumps(parse_header(found[1], path)["recipe"]))
-    return Recipe.from_json(read_text(path))
+    header = load_header(path)
+    return recipe_of(header) if header else Recipe.from_json(read_text(path))

@@ -11,11 +11,12 @@ from ...data.arrays import Box
 from ...description import ALTERNATIVES, Description, overridden
 from ...errors import InputError
 from ..text.lists import Listed, in_degrees, in_kev
-from ..units import Kind
+from ..units import Dimension
 from .axes import FIRST_AXES, arranged, infer_axes, parse_axes, reference_axes, views_per_chunk
 from .contents import Contents, Frames
 
-LISTS: dict[str, Kind | None] = {"angles": "angle", "energies": "energy", "bin_edges": "energy", "step_positions": None}
+LISTS: dict[str, Dimension | None] = {"angles": "angle", "energies": "energy", "bin_edges": "energy"}
+LISTS["step_positions"] = None
 QUANTITIES = get_args(Quantity)
 CONSTANTS = ("g2_period_um", "g1_g2_mm", "g1_sample_mm")
 
@@ -42,7 +43,9 @@ class Survey:
         return self.scan
 
 
-def merged_facts(contents: Contents, description: Description, resolve: Callable[[str, Kind | None], Listed]) -> dict:
+def merged_facts(
+    contents: Contents, description: Description, resolve: Callable[[str, Dimension | None], Listed]
+) -> dict:
     given = description.given()
     facts = overridden(contents.facts, given)
     if given.get("beam") == "parallel":

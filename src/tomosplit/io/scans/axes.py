@@ -10,7 +10,7 @@ import numpy as np
 from ...data import Array, LazyArray
 from ...data.arrays import Box
 from ...errors import InputError
-from ..files import reading
+from ..inputs import loaded_if_small, reading
 from .contents import UNKNOWN, Frames
 
 FIRST_AXES = ("energy", "step", "contrast")
@@ -26,8 +26,6 @@ NAMES = {word: name for name, words in SPELLINGS.items() for word in (name, *wor
 LIMITS = {"channels": 8192, "views": 100_000, "rows": 16384, "columns": 16384}
 # A detector row's sinogram, and a frame of all channels, must each fit in memory.
 MOST_AT_ONCE = 2**29
-# Smaller scans are read once, so that they no longer depend on their file.
-MOST_BYTES_READ_AT_ONCE = 2**29
 
 
 def parse_axes(text: str, shape: tuple[int, ...]) -> tuple[str, ...]:
@@ -98,7 +96,7 @@ def arranged(frames: Frames, axes: tuple[str, ...], path: Path) -> Array:
             return np.require(native, dtype, ["C", "W", "E"]).reshape([part.stop - part.start for part in box])
 
     lazy = LazyArray(shape, read, dtype)
-    return lazy[:] if lazy.size * dtype.itemsize <= MOST_BYTES_READ_AT_ONCE else lazy
+    return loaded_if_small(lazy)
 
 
 def views_per_chunk(frames: Frames, axes: tuple[str, ...]) -> int:

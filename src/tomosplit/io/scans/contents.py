@@ -1,6 +1,5 @@
 """What a reader finds in a file, before the user's description is applied."""
 
-import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -9,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from ...errors import InputError
+from ..inputs import check_claim
 from ..text.lists import Listed, stored_list
 
 UNKNOWN = "?"
-MOST_VALUES = 2**39
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,13 +26,6 @@ class Frames:
         check_claim(self.values.shape)
         if np.dtype(self.values.dtype).kind not in "fiu":
             raise InputError(f"The data are of type {self.values.dtype}, not real numbers. Choose another dataset.")
-
-
-def check_claim(shape: tuple[int, ...]) -> None:
-    if not 0 < math.prod(shape) <= MOST_VALUES:
-        raise InputError(
-            f"The file claims an array of shape {shape}, empty or over {MOST_VALUES:.1e} values. Check it."
-        )
 
 
 @dataclass(eq=False)

@@ -10,15 +10,15 @@ import numpy as np
 from ...data import Scan, blocks
 from ...errors import check_version
 from ...execution.workspace import SLAB_VALUES
-from ..files import writing
 from ..hdf5 import StoredArray, dataset_at, measured, new_file, text
-from ..units import Kind
+from ..outputs import writing
+from ..units import Dimension
 from .axes import parse_axes
 from .contents import Contents, Frames
 
 SCAN_VERSION = 1
 # Fact: dataset, kind, and the unit in which the fact is held.
-VALUES: dict[str, tuple[str, Kind, str]] = {
+VALUES: dict[str, tuple[str, Dimension, str]] = {
     "pixel_mm": ("geometry/pixel_size", "length", "mm"),
     "source_axis_mm": ("geometry/source_object_distance", "length", "mm"),
     "axis_detector_mm": ("geometry/object_detector_distance", "length", "mm"),

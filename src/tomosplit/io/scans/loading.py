@@ -14,10 +14,10 @@ from ...data import Array, Channels, Scan, Volume
 from ...data.arrays import joined
 from ...description import Description, sidecar_path
 from ...errors import InputError
-from ..files import read_text, reading
+from ..inputs import read_text, reading
 from ..text.lists import Listed, parse_list
 from ..text.tables import number
-from ..units import Kind
+from ..units import Dimension
 from .assembly import Survey, assemble, channels_from, merged_facts
 from .axes import arranged, parse_axes
 from .contents import Contents, Frames
@@ -116,7 +116,7 @@ def _resolve_frames(contents: Contents, source: str) -> Frames:
     return frames
 
 
-def _resolve_list(contents: Contents, source: str, kind: Kind | None) -> Listed:
+def _resolve_list(contents: Contents, source: str, kind: Dimension | None) -> Listed:
     """From a dataset of the scan's file, a file of its own, or the text itself."""
     with reading(contents.path):
         if listed := contents.listed(source):

@@ -4,13 +4,14 @@ from pathlib import Path
 
 import numpy as np
 
-from ...execution.workspace import mapped
+from ...data import LazyArray
 from .contents import Contents
 
 
 def read(path: Path) -> Contents:
     if path.suffix.lower() == ".npy":
-        arrays = {path.stem: mapped(path)}
+        file, array = path.absolute(), np.load(path, mmap_mode="r")
+        arrays = {path.stem: LazyArray(array.shape, lambda box: np.array(np.load(file, "r")[box]), array.dtype)}
     else:
         with np.load(path) as archive:
             arrays = dict(archive)

@@ -6,8 +6,8 @@ from pathlib import Path
 import h5py
 
 from ...errors import InputError
-from ..files import reading
-from ..hdf5 import contents_of, open_file, text
+from ..hdf5 import StoredArray, all_datasets, dataset_at, open_file, text, units
+from ..inputs import reading
 from ..results.header import RESULT_FORMAT
 from . import dectris, exchange, hexitec, matlab, nexus, numpy_files, tiff, zarr_arrays
 from .contents import Contents
@@ -57,7 +57,13 @@ def _read_hdf5(path: Path, dataset: str | None) -> Contents:
     file = open_file(path)
     if text(file.attrs.get("format", "")) == RESULT_FORMAT and not dataset:
         raise InputError(f"{path.name} is a result, not a scan. Open it in napari, or use tomosplit measure.")
-    contents = contents_of(file, path, "HDF5")
+
+    def member(name: str) -> tuple[StoredArray, str] | None:
+        found = dataset_at(file, name) if len(name) < 1000 else None
+        return None if found is None else (StoredArray(found), units(found))
+
+    shapes = {name: item.shape for name, item in all_datasets(file).items() if item.shape and item.dtype.kind in "fiu"}
+    contents = Contents(path, "HDF5", datasets=shapes, member=member)
     for module in (exchange, dectris, nexus):
         if module.describe(file, contents, dataset and dataset.strip("/")):
             break

@@ -12,7 +12,7 @@ import numpy as np
 from ...data import LazyArray
 from ...data.arrays import Box
 from ...errors import InputError
-from ..files import reading
+from ..inputs import reading
 from .contents import UNKNOWN, Frames
 
 NUMBERS = re.compile(r"\d+(?:\.\d+)?")

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...errors import InputError
-from ..units import Kind, factor
+from ..units import Dimension, factor
 from .tables import numeric_table
 
 MOST_ENTRIES = 10**6
@@ -20,7 +20,7 @@ class Listed(NamedTuple):
     unit: str = ""
 
 
-def parse_list(text: str, kind: Kind | None, name: str) -> Listed:
+def parse_list(text: str, kind: Dimension | None, name: str) -> Listed:
     """One row, one column, or the column of a table whose title says `kind`."""
     titles, rows = numeric_table(text, name)
     if len(rows) == 1:
@@ -56,7 +56,7 @@ def stored_list(array: np.ndarray, unit: str, name: Path | str) -> Listed:
     return Listed(np.asarray(array[()], float).ravel(), unit)
 
 
-def _converted(listed: Listed, kind: Kind) -> np.ndarray:
+def _converted(listed: Listed, kind: Dimension) -> np.ndarray:
     scale = factor(listed.unit, kind)
     if scale is None:
         raise InputError(f"{listed.unit!r} is no known unit of {kind}. Give the values in degrees or keV instead.")

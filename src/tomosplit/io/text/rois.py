@@ -14,7 +14,8 @@ from ...data import Placement, Roi
 from ...data.geometry import MOST_VOXELS_ACROSS
 from ...data.roi import COLOURS
 from ...errors import InputError, check_version
-from ..files import read_text, write_bytes
+from ..inputs import read_text
+from ..outputs import write_bytes
 from .tables import TOTAL, Row, number, split_rows
 
 # Version 2 added the grid that an ROI was drawn on, and stores painted voxels in runs.

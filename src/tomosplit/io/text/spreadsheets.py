@@ -13,7 +13,7 @@ from ...analysis.decomposition import Decomposition
 from ...analysis.measuring import Measurement
 from ...data import Result
 from ...errors import InputError
-from ..files import read_text
+from ..inputs import read_text
 from .lists import Listed, in_kev
 from .tables import numeric_table
 
