@@ -1,6 +1,7 @@
 import csv
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -140,3 +141,18 @@ def test_help_loads_neither_torch_nor_qt():
     assert (
         subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.strip() == ""
     )
+
+
+def test_several_results_give_one_table(command, result, tmp_path):
+    later = replace(result, name="day 2", denoised={"attenuation": result["attenuation"].rescaled(2)})
+    files = [tomosplit.save(tmp_path / name, each)[0] for name, each in (("a.h5", result), ("b.zarr", later))]
+    command("measure", *files, "--materials", "water,I", "-o", tmp_path / "m.csv")
+    for table, column in (("m.csv", "mean"), ("m-concentrations.csv", "water (mg/ml)")):
+        rows = list(csv.DictReader((tmp_path / table).read_text("utf-8-sig").splitlines()))
+        first, second = ([float(row[column]) for row in rows if row["scan"] == name] for name in (result.name, "day 2"))
+        assert next(iter(rows[0])) == "scan"
+        assert len(first) == len(rows) / 2
+        np.testing.assert_allclose(second, np.multiply(first, 2), rtol=1e-4, atol=1e-3)
+    tomosplit.save(tmp_path / "c.h5", result)
+    rows = csv.DictReader(command("measure", files[0], tmp_path / "c.h5").stdout.splitlines())
+    assert {row["scan"] for row in rows} == {str(files[0]), str(tmp_path / "c.h5")}

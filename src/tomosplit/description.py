@@ -106,7 +106,16 @@ class Description(Settings):
                 f"{name} is not valid TOML ({error}). Put text in quotes, and use decimal points."
             ) from None
         check_version(name, fields.pop("version", DESCRIPTION_VERSION), DESCRIPTION_VERSION)
-        return cls().changed(**{key.lower().replace("-", "_"): value for key, value in fields.items()})
+        settings = {key.lower().replace("-", "_"): value for key, value in fields.items()}
+        if len(settings) < len(fields):
+            raise InputError(f"{name} has one setting twice, in different spellings. Remove one.")
+        for item in cls.settings():
+            value = settings.get(item.name)
+            if item.choices and isinstance(value, str):
+                settings[item.name] = value.strip().lower()
+            elif isinstance(value, bool) and item.kind is not bool:
+                raise InputError(f"{item.name} in {name} is {str(value).lower()}, and needs a value. Correct it.")
+        return cls().changed(**settings)
 
 
 def sidecar_path(paths: Sequence[Path]) -> Path:

@@ -5,7 +5,7 @@ from helpers import public
 import tomosplit
 from tomosplit import Channels, InputError, Recipe, Result, Roi
 from tomosplit.analysis import Decomposition, calibrate_channels, find_edges
-from tomosplit.io.text.spreadsheets import read_columns
+from tomosplit.io.text.tables import read_columns
 from tomosplit.physics.materials import Material
 
 CHANNELS = Channels.from_energies(np.linspace(18, 60, 120))

@@ -53,7 +53,7 @@ def _opened(
     from ..analysis.decomposition import Decomposition
     from ..data import Result
     from ..io import is_result, load_result, load_rois, load_stack
-    from ..io.text.spreadsheets import load_coefficients
+    from ..io.text.coefficients import load_coefficients
     from ..recipe import Recipe
 
     given = options.typed(Description, values)
@@ -74,10 +74,23 @@ def _opened(
         return result, None
     if "attenuation" not in result:
         raise InputError("Concentrations need attenuation, which this result lacks. Leave the materials out.")
-    names = [name.strip() for name in (materials or "").split(",")]
-    return result, load_coefficients(coefficients) if coefficients else Decomposition.tabulated(
-        names, result["attenuation"].channels
-    )
+    channels = result["attenuation"].channels
+    if coefficients:
+        return result, load_coefficients(coefficients, channels)
+    return result, Decomposition.tabulated([name.strip() for name in (materials or "").split(",")], channels)
+
+
+def _scans(files: tuple[Path, ...]) -> dict[str, tuple[Path, ...]]:
+    """Several results are a series, each under its scan's name or, where those repeat, its path. Others are a stack."""
+    from ..io.results.saving import load_header
+
+    if len(files) == 1 or not load_header(files[0]):
+        return {"": files}
+    headers = {file: load_header(file) for file in files}
+    if strays := [file for file, header in headers.items() if not header]:
+        raise InputError(f"{strays[0].name} is not a result, unlike {files[0].name}. Give results alone.")
+    by_name: dict[str, tuple[Path, ...]] = {header["name"]: (file,) for file, header in headers.items() if header}
+    return by_name if len(by_name) == len(headers) else {str(file): (file,) for file in headers}
 
 
 @on_results
@@ -88,32 +101,51 @@ def _opened(
     "--calibrate", metavar="MATERIAL", help="Print the effective energy at which the first ROI is this material."
 )
 @click.option("--bath", help="With --calibrate: what the sample stood in, such as water.")
-def measure(output: Path | None, overwrite: bool, calibrate: str | None, bath: str | None, **values: Any) -> None:
-    """Spectra, CNR, absorption edges and concentrations of ROIs, as CSV."""
+def measure(
+    files: tuple[Path, ...],
+    output: Path | None,
+    overwrite: bool,
+    calibrate: str | None,
+    bath: str | None,
+    **values: Any,
+) -> None:
+    """Spectra, CNR, absorption edges and concentrations of ROIs, as CSV. Several results give one table."""
     from ..analysis import measuring
     from ..analysis.calibration import energy_from_roi
     from ..analysis.trust import roi_verdict
-    from ..io.text.spreadsheets import to_csv
+    from ..io.text.spreadsheets import series_tables, to_csv
     from ..reports.exporting import tables, write_tables
 
-    result, decomposition = _opened(**values)
-    if not result.rois:
-        raise InputError("There are no ROIs to measure. Give a file of them with --rois.")
+    by_scan, remarks, sources = {}, [], list[Path]()
+    for scan, own_files in _scans(files).items():
+        result, decomposition = _opened(own_files, **values)
+        prefix = scan and f"{scan}: "
+        if not result.rois:
+            raise InputError(f"{prefix}There are no ROIs to measure. Give a file of them with --rois.")
+        if calibrate:
+            click.echo(f"{prefix}{energy_from_roi(result, result.rois[0], calibrate, bath):.3f} keV")
+            continue
+        measurements = measuring.measure(result, result.rois)
+        by_scan[scan] = tables(result, measurements, decomposition)
+        sources += result.sources
+        for item in measurements:
+            lines = (item.warning, *item.edges, roi_verdict(item))
+            remarks += [f"{prefix}{item.roi.name}, {item.contrast}: {line}" for line in lines if line]
     if calibrate:
-        click.echo(f"{energy_from_roi(result, result.rois[0], calibrate, bath):.3f} keV")
         return
-    measurements = measuring.measure(result, result.rois)
-    found = tables(result, measurements, decomposition)
+    found = by_scan.get("") or series_tables(by_scan)
     if output:
-        wrote(write_tables(output, found, overwrite, result.sources))
+        wrote(write_tables(output, found, overwrite, sources))
     else:
         click.echo(to_csv(found[""]).replace("\r\n", "\n"), nl=False)
-        for row in found.get("-concentrations", []):
-            amounts = (f"{name} {value:.4g}" for name, value in row.items() if name.endswith("(mg/ml)"))
-            tell([f"{row['roi']}: {', '.join(amounts)}" + (row["left_out"] and f", without {row['left_out']}")])
-    for item in measurements:
-        lines = (item.warning, *item.edges, roi_verdict(item))
-        tell(f"{item.roi.name}, {item.contrast}: {line}" for line in lines if line)
+        tell(_concentrations_line(row) for row in found.get("-concentrations", []))
+    tell(remarks)
+
+
+def _concentrations_line(row: dict[str, Any]) -> str:
+    names = ": ".join(row[title] for title in ("scan", "roi") if title in row)
+    amounts = ", ".join(f"{name} {value:.4g}" for name, value in row.items() if name.endswith("(mg/ml)"))
+    return f"{names}: {amounts}" + (row["left_out"] and f", without {row['left_out']}")
 
 
 @on_results
@@ -137,6 +169,6 @@ def export(output: Path, overwrite: bool, **values: Any) -> None:
 def dose(kerma: float, spectrum: Path, coefficients: Path) -> None:
     """The mean glandular dose."""
     from ..analysis.dose import mean_glandular_dose
-    from ..io.text.spreadsheets import read_energy_table
+    from ..io.text.lists import read_energy_table
 
     click.echo(f"{mean_glandular_dose(kerma, read_energy_table(spectrum), read_energy_table(coefficients)):.4g} mGy")

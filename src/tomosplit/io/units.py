@@ -11,7 +11,8 @@ PREFIXES = {"": 1.0, "centi": 1e-2, "milli": 1e-3, "micro": 1e-6, "nano": 1e-9}
 FACTORS: dict[Dimension, dict[str, float]] = {
     "length": {"m": 1e3, "cm": 10.0, "mm": 1.0, "um": 1e-3, "μm": 1e-3, "nm": 1e-6, "micron": 1e-3}
     | {prefix + word: 1e3 * scale for prefix, scale in PREFIXES.items() for word in ("metre", "meter")},
-    "angle": {"deg": 1.0, "degree": 1.0, "°": 1.0, "rad": 180 / math.pi, "radian": 180 / math.pi},
+    "angle": {"deg": 1.0, "degree": 1.0, "°": 1.0, "rad": 180 / math.pi, "radian": 180 / math.pi}
+    | {"mrad": 0.18 / math.pi},
     "energy": {"kev": 1.0, "ev": 1e-3, "kiloelectronvolt": 1.0, "electronvolt": 1e-3},
     "time": {"s": 1.0, "sec": 1.0, "ms": 1e-3, "us": 1e-6, "μs": 1e-6}
     | {f"{prefix}second": scale for prefix, scale in PREFIXES.items()},

@@ -9,7 +9,7 @@ from ...analysis.calibration import calibrate_channels, energy_from_roi
 from ...analysis.decomposition import Decomposition
 from ...errors import InputError
 from ...execution.progress import Progress
-from ...io.text.spreadsheets import load_coefficients
+from ...io.text.coefficients import load_coefficients
 from ..parts.jobs import Lane
 from ..parts.widgets import button, entry, label, row, say, scrolling, stack
 from .edges_panel import add_maps
@@ -65,7 +65,7 @@ class MaterialsPanel(QWidget):
 
         def work(progress: Progress) -> Decomposition:
             if Path(text).suffix.lower() in (".csv", ".txt", ".tsv"):
-                return load_coefficients(Path(text)).fitted_to(volume)
+                return load_coefficients(Path(text), volume.channels).fitted_to(volume)
             names = [name.strip() for name in text.split(",") if name.strip()]
             return Decomposition.tabulated(names, volume.channels).fitted_to(volume)
 

@@ -8,7 +8,7 @@ from ... import io
 from ...data import Channels, LazyArray, Result, Volume
 from ...description import Description
 from ...errors import InputError
-from ...io.text.tables import number
+from ...io.text.cells import number
 from ...recipe import Recipe
 from .layers import CALIBRATION, MAP
 

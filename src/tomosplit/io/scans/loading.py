@@ -15,8 +15,8 @@ from ...data.arrays import joined
 from ...description import Description, sidecar_path
 from ...errors import InputError
 from ..inputs import read_text, reading
+from ..text.cells import number
 from ..text.lists import Listed, parse_list
-from ..text.tables import number
 from ..units import Dimension
 from .assembly import Survey, assemble, channels_from, merged_facts
 from .axes import arranged, parse_axes

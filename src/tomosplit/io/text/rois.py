@@ -1,9 +1,8 @@
-"""ROIs as our own JSON, and as tables that people type."""
+"""ROIs as our own JSON."""
 
 import json
-import re
 from collections.abc import Sequence
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -12,26 +11,13 @@ import numpy as np
 
 from ...data import Placement, Roi
 from ...data.geometry import MOST_VOXELS_ACROSS
-from ...data.roi import COLOURS
 from ...errors import InputError, check_version
 from ..inputs import read_text
 from ..outputs import write_bytes
-from .tables import TOTAL, Row, number, split_rows
+from .roi_tables import parse_rois
 
 # Version 2 added the grid that an ROI was drawn on, and stores painted voxels in runs.
 ROI_VERSION = 2
-TITLES = {
-    "name": "name roi label",
-    "x": "x column col",
-    "y": "y row",
-    "z": "z slice",
-    "radius": "radius r",
-    "width": "width w",
-    "height": "height h",
-    "background": "background bg",
-}
-COLUMNS = {word: name for name, words in TITLES.items() for word in words.split()}
-YES, NO = {"yes", "y", "true", "1", "x"}, {"", "no", "n", "false", "0"}
 
 
 def to_records(rois: Sequence[Roi]) -> list[dict[str, Any]]:
@@ -80,7 +66,7 @@ def load_rois(path: str | PathLike) -> tuple[Roi, ...]:
     file = Path(path)
     text = read_text(file).lstrip("\ufeff")
     if not text.lstrip().startswith("{"):
-        return _from_table(text, file.name)
+        return parse_rois(text, file.name)
     try:
         content = json.loads(text)
         check_version(file.name, content["version"], ROI_VERSION)
@@ -89,58 +75,3 @@ def load_rois(path: str | PathLike) -> tuple[Roi, ...]:
         raise
     except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise InputError(f"{file.name} is not a file of ROIs ({error}). Save them again from the dock.") from None
-
-
-def _column(title: str) -> str | None:
-    words = [
-        word
-        for word in re.findall(r"[a-z]+", title.casefold())
-        if word not in ("px", "pixels", "voxels", "centre", "center")
-    ]
-    if set(words) & {"mm", "um", "cm"}:
-        raise InputError(f"The column {title!r} is a length. Give ROIs in voxels, counted from 0.")
-    names = {COLUMNS.get(word) for word in words}
-    return names.pop() if len(names) == 1 else None
-
-
-def _from_table(text: str, name: str) -> tuple[Roi, ...]:
-    lines = text.splitlines(keepends=True)
-    for index, line in enumerate(lines[:100]):
-        for separator in ",;\t| ":
-            cells = next((row.cells for row in split_rows(line.lstrip("#"), separator)), [])
-            if len(cells) < 3 or not {"x", "y"} <= set(titles := [_column(cell) for cell in cells]):
-                continue
-            if len(set(filter(None, titles))) < len(list(filter(None, titles))):
-                raise InputError(f"{name} has two columns for the same thing. Remove one.")
-            rows = [Row(row.line + index + 1, row.cells) for row in split_rows("".join(lines[index + 1 :]), separator)]
-            rows = [row for row in rows if row.cells != cells and sum(map(bool, row.cells)) > 1]
-            rows = [row for row in rows if not TOTAL.fullmatch(row.cells[0])]
-            if rois := [_from_row(row, titles, name) for row in rows]:
-                return tuple(replace(roi, colour=COLOURS[k % len(COLOURS)]) for k, roi in enumerate(rois))
-    raise InputError(f"{name} holds no ROIs. It needs a header such as name,x,y,z,radius and a row for each.")
-
-
-def _from_row(row: Row, titles: list[str | None], file: str) -> Roi:
-    if any(row.cells[len(titles) :]):
-        raise InputError(f"Line {row.line} of {file} has more cells than the header. Use decimal points or semicolons.")
-    cells = {title: cell for title, cell in zip(titles, row.cells) if title and cell}
-
-    def value(title: str) -> float:
-        found = number(cells.get(title, ""))
-        if found is None or found[1].casefold() not in ("", "px") or (title not in "xyz" and found[0] <= 0):
-            raise InputError(f"Line {row.line} of {file} needs {title} in voxels, but has {cells.get(title, '')!r}.")
-        return found[0]
-
-    name, flag = cells.get("name", f"line {row.line}"), cells.get("background", "").casefold()
-    if flag not in YES | NO:
-        raise InputError(f"Line {row.line} of {file} has {flag!r} for background. Write yes or no.")
-    extent = None
-    if span := re.fullmatch(r"(\d+) *(?:-|–|to|\.\.) *(\d+)", cells.get("z", "")):  # noqa: RUF001
-        extent = min(int(span[1]), int(span[2])), max(int(span[1]), int(span[2]))
-    elif cells.get("z", "all").casefold() != "all":
-        extent = (round(np.clip(value("z"), -1e9, 1e9)),) * 2
-    is_round = "radius" in cells or "width" not in cells
-    half = np.array([value("radius")] * 2 if is_round else [value("height") / 2, value("width") / 2])
-    points = np.array([value("y"), value("x")]) + half * [[-1, -1], [-1, 1], [1, 1], [1, -1]]
-    background = flag in YES or ("background" not in titles and name.casefold() == "background")
-    return Roi(name, "ellipse" if is_round else "rectangle", points, extent, background=background)

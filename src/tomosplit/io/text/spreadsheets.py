@@ -1,10 +1,8 @@
-"""Measurements as CSV, and the tables of coefficients that users bring."""
+"""Measurements as CSV."""
 
 import csv
 import io
-import re
 from collections.abc import Iterable, Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,10 +10,6 @@ import numpy as np
 from ...analysis.decomposition import Decomposition
 from ...analysis.measuring import Measurement
 from ...data import Result
-from ...errors import InputError
-from ..inputs import read_text
-from .lists import Listed, in_kev
-from .tables import numeric_table
 
 Rows = list[dict[str, Any]]
 
@@ -34,13 +28,18 @@ def _cell(value: Any) -> str:
     if isinstance(value, str):
         # A spreadsheet would run a name that looks like a formula.
         return f"'{value}" if value.lstrip().startswith(("=", "+", "-", "@")) else value
-    return (
-        ""
-        if value is None or np.isnan(value)
-        else f"{value:.7g}"
-        if isinstance(value, float | np.floating)
-        else str(value)
-    )
+    if value is None or np.isnan(value):
+        return ""
+    return f"{value:.7g}" if isinstance(value, float | np.floating) else str(value)
+
+
+def series_tables(tables_by_scan: Mapping[str, Mapping[str, Rows]]) -> dict[str, Rows]:
+    """Each scan's tables, by kind, as one table of each kind whose first column is the scan."""
+    series: dict[str, Rows] = {}
+    for scan, tables in tables_by_scan.items():
+        for kind, rows in tables.items():
+            series.setdefault(kind, []).extend({"scan": scan} | row for row in rows)
+    return series
 
 
 def spectrum_rows(result: Result, measurements: Sequence[Measurement]) -> Rows:
@@ -102,27 +101,3 @@ def concentration_rows(result: Result, measurements: Sequence[Measurement], deco
         for found in measurements
         if found.contrast == "attenuation"
     ]
-
-
-def read_columns(path: Path) -> tuple[list[str], np.ndarray]:
-    titles, rows = numeric_table(read_text(path), path.name)
-    return titles, np.array([[value for value, _ in row] for row in rows])
-
-
-def load_coefficients(path: Path) -> Decomposition:
-    """A table in cm2/g with a row for each channel and a titled column for each material."""
-    titles, values = read_columns(path)
-    if not all(titles):
-        raise InputError(f"{path.name} needs a header that names the material in each column. Add one.")
-    index = ("bin", "channel", "energy", "kev", "index")
-    kept = [k for k, title in enumerate(titles) if not title.casefold().startswith(index)]
-    return Decomposition(tuple(titles[k] for k in kept), values[:, kept])
-
-
-def read_energy_table(path: Path) -> np.ndarray:
-    """Rows of an energy in keV and a value."""
-    titles, values = read_columns(path)
-    if values.shape[1] != 2:
-        raise InputError(f"{path.name} has {values.shape[1]} columns. It needs two: the energy, then the value.")
-    in_ev = re.search(r"(?<![a-z])ev\b", titles[0].casefold())
-    return np.stack([in_kev(Listed(values[:, 0], "eV" if in_ev else "")), values[:, 1]], axis=1)

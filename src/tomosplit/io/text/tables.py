@@ -1,115 +1,147 @@
-"""Tables of text as people save them: any separator, decimal commas, titles, comments and empty rows."""
+"""Tables of numbers as people save them: any separator, decimal commas, titles, comments and empty rows."""
 
-import csv
 import re
-import unicodedata
+from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+
 from ...errors import InputError
+from ..inputs import read_text
+from .cells import NUMBER, TOTAL, Number, Row, number, plain, split_rows
 
-NUMBER = re.compile(r"([-+]?(?:\d+[.,]?\d*|[.,]\d+)(?:e[-+]?\d+)?)(?:\s*(kev|ev|mev|deg(?:rees?)?|°|rad|mm|px))?", re.I)
-TOTAL = re.compile(r"(grand )?total:?|sum:?", re.I)
 # What programs write in place of a number.
-FAILED = re.compile(r"nan|-?inf|n/a|#[A-Z/0]+[!?]?", re.I)
+SPREADSHEET_ERROR = re.compile(r"#(N/A|DIV/0!|NAME\?|NUM!|REF!|VALUE!|NULL!)", re.I)
+FAILED = re.compile(rf"nan|-?inf|n/a|{SPREADSHEET_ERROR.pattern}", re.I)
+PADDING = ' \t,;|"\x1a\xa0'
 
 
-class Row(NamedTuple):
-    line: int
+class Column(NamedTuple):
+    """`title` is empty where there is none. `numbers` is None for a column of text."""
+
+    title: str
     cells: list[str]
+    numbers: list[Number] | None
+
+    @property
+    def values(self) -> np.ndarray:
+        return np.array([cell.value for cell in self.numbers or ()])
 
 
-def number(cell: str) -> tuple[float, str] | None:
-    """A cell's value and the unit written after it, or None for text."""
-    match = NUMBER.fullmatch(unicodedata.normalize("NFKC", cell).replace("\N{MINUS SIGN}", "-").strip().lstrip("'"))
-    return (float(match[1].replace(",", ".")), match[2] or "") if match else None
+def read_columns(path: Path) -> tuple[list[str], np.ndarray]:
+    """The titles of the columns of numbers, and their (row, column) values."""
+    columns = [column for column in parse_table(read_text(path), path.name) if column.numbers]
+    return [column.title for column in columns], np.stack([column.values for column in columns], axis=1)
 
 
-def split_rows(text: str, separator: str) -> list[Row]:
-    """The rows that hold anything. A space as the separator stands for any run of white space."""
-    lines = text.splitlines(keepends=True)
-    if separator == " ":
-        lines = [re.sub(r"\s+", " ", line).strip() for line in lines]
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-    try:
-        rows = [Row(reader.line_num, [cell.strip() for cell in cells]) for cells in reader]
-    except csv.Error as error:
-        raise InputError(f"Line {reader.line_num} is no row of a table ({error}). Save the file as CSV.") from None
-    return [row for row in rows if any(row.cells)]
-
-
-def numeric_table(text: str, name: str) -> tuple[list[str], list[list[tuple[float, str]]]]:
-    """The column titles, empty where there are none, and each row's values with their units."""
+def parse_table(text: str, name: str) -> list[Column]:
+    """Every column that has a title or a cell. At least one is of numbers, and those have no gaps."""
     lines = text.replace("\ufeff", "").splitlines()
     data = _data_lines(lines)
-    listed = set(data)
     if not data:
         raise InputError(f"{name} holds no numbers. Give one number per line, or a list with commas.")
-    for index in range(data[0], len(lines)):
-        line = lines[index].strip(' \t,;|"\x1a\xa0')
-        remark = line.startswith(("#", "%")) or (index > data[-1] and not re.match(r"[-+.]?\d", line))
-        if line and not remark and index not in listed:
-            raise InputError(f"Line {index + 1} of {name} is not numbers: {line[:40]!r}. Correct or remove it.")
+    _refuse_stray_lines(lines, data, name)
     above = [line.strip("#% ") for line in lines[: data[0]] if any(map(str.isalpha, line))]
     heading, body = above[-1] if above else "", [lines[index].strip().strip("[]") for index in data]
     separator = _separator(body, heading, name)
-    rows = split_rows(NUMBER.sub(r"\1\2", "\n".join(body)), separator)
+    # A unit is joined to its number, since a space may be the separator.
+    split = split_rows(NUMBER.sub(r"\1\2", "\n".join(body)), separator)
+    rows = [Row(index + 1, row.cells) for index, row in zip(data, split)]
+
     width = max(len(row.cells) for row in rows)
-    used = [k for k in range(width) if any(k < len(row.cells) and number(row.cells[k]) for row in rows)]
-    values = []
-    for row, index in zip(rows, data):
-        parsed = [number(row.cells[k]) if k < len(row.cells) else None for k in used]
-        if None in parsed or not parsed:
-            raise InputError(f"Line {index + 1} of {name} lacks a number: {lines[index][:40]!r}. Correct it.")
-        values.append([cell for cell in parsed if cell])
+    columns = [_column(rows, index, name) for index in range(width)]
+    numeric = [index for index, column in enumerate(columns) if column.numbers]
+    if not numeric:
+        raise InputError(f"Line {rows[0].line} of {name} lacks a number: {body[0][:40]!r}. Correct it.")
+    titles = _titles(heading, separator)
+    if len(numeric) == 1 and len(titles) != len(rows[0].cells):
+        titles = [heading * (index in numeric) for index in range(width)]
+    elif not numeric[-1] < len(titles) <= len(rows[0].cells):
+        titles = []
+    titled = [column._replace(title=title) for column, title in zip(columns, titles + [""] * width)]
+    return [column for column in titled if column.title or any(column.cells)]
+
+
+def _column(rows: list[Row], index: int, name: str) -> Column:
+    cells = [row.cells[index] if index < len(row.cells) else "" for row in rows]
+    numbers = [number(cell) for cell in cells]
+    if not any(numbers):
+        return Column("", cells, None)
+    if None in numbers:
+        line, shown = rows[numbers.index(None)]
+        raise InputError(f"Line {line} of {name} lacks a number: {', '.join(shown)[:40]!r}. Correct it.")
+    return Column("", cells, [found for found in numbers if found])
+
+
+def _titles(heading: str, separator: str) -> list[str]:
     if separator == " ":
+        # A unit in brackets belongs to the title before it.
         heading = re.sub(r"\s+([(\[])", r"\1", heading)
-    titles = next((row.cells for row in split_rows(heading, separator)), [])
-    if len(used) == 1 and len(titles) != len(rows[0].cells):
-        return [heading], values
-    return [titles[k] if used[-1] < len(titles) <= len(rows[0].cells) else "" for k in used], values
+    return next((row.cells for row in split_rows(heading, separator)), [])
 
 
 def _data_lines(lines: list[str]) -> list[int]:
-    """The lines of numbers, or where every row also has text, such as a file's name, the lines with any."""
-
-    def has_number(line: str) -> bool:
-        cells = [cell.strip(' "') for cell in re.split(r"[,;\t|]", line)]
-        remark = line.lstrip().startswith(("# ", "%")) or TOTAL.fullmatch(cells[0])
-        return not remark and any(number(cell) or FAILED.fullmatch(cell) for cell in cells)
-
-    data = [index for index, line in enumerate(lines) if _is_data(line)]
-    if not data:
-        return [index for index, line in enumerate(lines) if has_number(line)]
+    """The lines of numbers, with those among them that also have text, such as a remark or a file's name."""
+    pure = [index for index, line in enumerate(lines) if _is_all_numbers(line)]
+    if not pure:
+        return [index for index, line in enumerate(lines) if _count_numbers(line)]
     # A spoilt first row is no header.
-    return [data[0] - 1] * (data[0] > 0 and has_number(lines[data[0] - 1])) + data
+    first = pure[0]
+    while first and _count_numbers(lines[first - 1]):
+        first -= 1
+    mixed = [index for index in range(pure[0], len(lines)) if _count_numbers(lines[index]) > 1]
+    return sorted({*range(first, pure[0]), *pure, *mixed})
 
 
-def _is_data(line: str) -> bool:
-    plain = unicodedata.normalize("NFKC", line).replace("\N{MINUS SIGN}", "-")
-    return any(map(str.isdigit, plain)) and not NUMBER.sub("", plain).strip(" \t,;|\"'[]")
+def _is_all_numbers(line: str) -> bool:
+    line = plain(line)
+    return any(map(str.isdigit, line)) and not NUMBER.sub("", line).strip(PADDING + "'[]")
+
+
+def _count_numbers(line: str) -> int:
+    cells = [cell.strip(' "') for cell in re.split(r"[,;\t|]", line)]
+    remark = line.lstrip().startswith(("# ", "%")) or TOTAL.fullmatch(cells[0])
+    return 0 if remark else sum(bool(number(cell) or FAILED.fullmatch(cell)) for cell in cells)
+
+
+def _refuse_stray_lines(lines: list[str], data: list[int], name: str) -> None:
+    """Among the data only comments may stand. Below them, so may a footer that does not start like a number."""
+    for index in sorted(set(range(data[0], len(lines))) - set(data)):
+        line = lines[index].strip(PADDING)
+        comment = line.startswith(("#", "%")) and not SPREADSHEET_ERROR.match(line)
+        footer = index > data[-1] and not re.match(r"[-+.]?\d", line) and not FAILED.fullmatch(line)
+        if line and not (comment or footer):
+            raise InputError(f"Line {index + 1} of {name} is not numbers: {line[:40]!r}. Correct or remove it.")
 
 
 def _separator(body: list[str], heading: str, name: str) -> str:
-    joined = re.sub(r'"[^"]*"', "0", "\n".join(body))
+    """Where there is only one column, a separator that the text lacks."""
+    unquoted = re.sub(r'"[^"]*"', "0", "\n".join(body))
     for separator in ";\t|":
-        if separator in joined:
+        if separator in unquoted:
             return separator
-    bare = [NUMBER.sub(r"\1", line) for line in joined.splitlines()]
-    spaced = any(re.search(r"\d\s+[-+.]?\d", line) for line in bare)
-    if "," not in joined or spaced:
-        return " " if spaced else ";"
-    commas = {line.count(",") for line in bare}
-    if "." in joined or max(commas) > 1 or re.search(r",(\D|$)|^,", joined, re.M):
-        return ","
+    lines = [NUMBER.sub(r"\1", line) for line in unquoted.splitlines()]
+    if any(re.search(r"\d\s+[-+.]?\d", line) for line in lines):
+        return " "
+    return "," if "," in unquoted and _commas_separate(lines, heading, name) else ";"
+
+
+def _commas_separate(lines: list[str], heading: str, name: str) -> bool:
+    """Or else they are decimal commas."""
+    text, counts = "\n".join(lines), {line.count(",") for line in lines}
+    if "." in text or max(counts) > 1 or re.search(r",(\D|$)|^,", text, re.M):
+        return True
     # One comma at most in each line: two columns of whole numbers, or one with decimal commas.
-    if 0 in commas or (heading and "," not in heading):
-        return ";"
-    if heading or len(bare) == 1:
-        return ","
-    firsts = [line.split(",")[0].strip() for line in bare]
+    if 0 in counts:
+        return False
+    if heading:
+        return "," in heading
+    if len(lines) == 1:
+        return True
+    firsts = [line.split(",")[0].strip() for line in lines]
     if any(firsts == [str(start + index) for index in range(len(firsts))] for start in (0, 1)):
         raise InputError(
-            f"In {name}, {body[0]!r} could be one number with a decimal comma or an index and a value. "
+            f"In {name}, {lines[0]!r} could be one number with a decimal comma or an index and a value. "
             "Add a header line, or use decimal points."
         )
-    return ";"
+    return False
