@@ -1,4 +1,7 @@
 from .calibration import calibrate_channels, effective_energy
+from .composition.findings import Finding, element_maps, find_elements
+from .composition.masses import Content, weigh
+from .composition.objects import grow, threshold_objects
 from .decomposition import Decomposition, subtraction_map
 from .dose import mean_glandular_dose
 from .edges import Edge, find_edges
@@ -7,19 +10,26 @@ from .profiles import edge_width, line_profile, noise_power_spectrum
 from .quality import edge_preservation, image_quality
 
 __all__ = [
+    "Content",
     "Decomposition",
     "Edge",
+    "Finding",
     "Measurement",
     "calibrate_channels",
     "cnr",
     "edge_preservation",
     "edge_width",
     "effective_energy",
+    "element_maps",
     "find_edges",
+    "find_elements",
+    "grow",
     "image_quality",
     "line_profile",
     "mean_glandular_dose",
     "measure",
     "noise_power_spectrum",
     "subtraction_map",
+    "threshold_objects",
+    "weigh",
 ]

@@ -3,6 +3,8 @@
 from functools import cache
 from typing import NamedTuple
 
+from ..errors import InputError
+
 # In order of how often they are used in CT.
 CONTRAST_AGENTS = ("I", "Ba", "Gd", "Au", "W", "Bi", "Pb", "Ta", "Yb", "Xe", "Os", "Ag")
 # Too radioactive to be in a sample.
@@ -29,6 +31,27 @@ def edge_lines() -> tuple[TabulatedEdge, ...]:
         for level, edge in xraydb.xray_edges(number).items()
         if number not in UNSTABLE and level in ("K", "L1", "L2", "L3") and edge.energy > 1e3
     )
+
+
+@cache
+def symbol(element: str) -> str:
+    """An element's symbol, from that or its name in any letter case."""
+    for known in dict.fromkeys(line.element for line in edge_lines()):
+        if element.strip().casefold() in (known.casefold(), _name(known)):
+            return known
+    raise InputError(f"{element!r} is no element with an edge above 1 keV. Give symbols, such as I or Ba.")
+
+
+@cache
+def _name(symbol: str) -> str:
+    import xraydb
+
+    return xraydb.atomic_name(symbol).casefold()
+
+
+def main_edge_kev(element: str, below_kev: float = float("inf")) -> float:
+    """The element's highest edge below an energy."""
+    return max(line.energy_kev for line in edge_lines() if line.element == element and line.energy_kev < below_kev)
 
 
 def edges_between(low_kev: float, high_kev: float, near_kev: float) -> tuple[TabulatedEdge, ...]:

@@ -68,7 +68,12 @@ def usable_channels(channels: Channels, spectrum: np.ndarray, error: np.ndarray 
 
 
 def _is_physical(edge: Edge, bins: Bins) -> bool:
-    """Faulty channels at an end of the spectrum look like an edge, but for rising further than any element does."""
+    """Near an end of the spectrum, curvature and faulty channels look like an edge.
+
+    But the step that fits curvature has its foot or top beyond the end, and a fault rises more than any element does.
+    """
+    if 2 * edge.width_kev > np.abs(bins.energies_kev[[0, -1]] - edge.energy_kev).min():
+        return False
     below = np.flatnonzero(bins.energies_kev < edge.energy_kev)
     if min(len(below), len(bins) - len(below)) > LONGEST_RUN:
         return True
