@@ -18,6 +18,7 @@ from .roi_tables import parse_rois
 
 # Version 2 added the grid that an ROI was drawn on, and stores painted voxels in runs.
 ROI_VERSION = 2
+IMAGEJ_ENDINGS = (".zip", ".roi")
 
 
 def to_records(rois: Sequence[Roi]) -> list[dict[str, Any]]:
@@ -57,13 +58,26 @@ def _from_runs(runs: list[list[int]]) -> np.ndarray:
 
 
 def save_rois(path: str | PathLike, rois: Sequence[Roi], overwrite: bool = False, inputs: Sequence[Path] = ()) -> None:
+    """As our JSON or, if the name ends in .zip or .roi, for ImageJ."""
+    if Path(path).suffix.lower() in IMAGEJ_ENDINGS:
+        from .. import imagej_rois
+
+        imagej_rois.write(Path(path), rois, overwrite, inputs)
+        return
     content = {"format": "tomosplit ROIs", "version": ROI_VERSION, "rois": to_records(rois)}
     write_bytes(Path(path), json.dumps(content).encode(), overwrite, inputs)
 
 
-def load_rois(path: str | PathLike) -> tuple[Roi, ...]:
-    """From our JSON, or a table with the columns name, x, y, radius (or width and height), z and background."""
+def load_rois(path: str | PathLike, slices: int | None = None) -> tuple[Roi, ...]:
+    """From our JSON, ImageJ's .zip or .roi, or a table with the columns name, x, y, z, radius and so on.
+
+    ImageJ's ROIs can only be placed for certain if the number of `slices` of their volume is known.
+    """
     file = Path(path)
+    if file.suffix.lower() in IMAGEJ_ENDINGS:
+        from .. import imagej_rois
+
+        return imagej_rois.read(file, slices)
     text = read_text(file).lstrip("\ufeff")
     if not text.lstrip().startswith("{"):
         return parse_rois(text, file.name)

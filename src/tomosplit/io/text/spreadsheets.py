@@ -14,9 +14,9 @@ from ...data import Result
 Rows = list[dict[str, Any]]
 
 
-def to_csv(rows: Iterable[Mapping[str, Any]], separator: str = ",") -> str:
+def to_csv(rows: Iterable[Mapping[str, Any]], separator: str = ",", titles: Sequence[str] = ()) -> str:
     rows, out = list(rows), io.StringIO()
-    titles = list(dict.fromkeys(title for row in rows for title in row))
+    titles = list(dict.fromkeys([*titles, *(title for row in rows for title in row)]))
     writer = csv.writer(out, delimiter=separator, lineterminator="\r\n")
     writer.writerows(
         [[_cell(title) for title in titles], *([_cell(row.get(title)) for title in titles] for row in rows)]
