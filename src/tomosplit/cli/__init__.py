@@ -10,6 +10,7 @@ from ..errors import InputError, out_of_memory
 from .compare import compare
 from .demo import demo, window
 from .doctor import doctor
+from .elements import elements, figure, maps, objects
 from .measure import dose, export, measure
 from .run import denoise, info, reconstruct
 
@@ -33,7 +34,22 @@ class Commands(click.Group):
 
 @click.group(
     cls=Commands,
-    commands=[window, demo, info, reconstruct, denoise, measure, export, compare, dose, doctor],
+    commands=[
+        window,
+        demo,
+        info,
+        reconstruct,
+        denoise,
+        measure,
+        elements,
+        objects,
+        maps,
+        figure,
+        export,
+        compare,
+        dose,
+        doctor,
+    ],
     invoke_without_command=True,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )

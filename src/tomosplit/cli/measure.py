@@ -1,5 +1,6 @@
 """The commands that work on results: measure, export, and the dose calculation."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -17,43 +18,41 @@ if TYPE_CHECKING:
     from ..data import Result
 
 
-def on_results(command: Any) -> Any:
-    shared = (
+MATERIALS = (
+    click.option("--materials", help="Find the concentrations of these, such as water,I,Ba."),
+    click.option("--coefficients", type=PATH, help="The same from a table in cm2/g, with a column per material."),
+)
+ROIS = click.option("--rois", type=PATH, help="A JSON, CSV or ImageJ file of ROIs. Default: those of the result.")
+
+
+def on_results(*own_options: Any) -> Callable[[Any], click.Command]:
+    """A command that takes a result, or a stack with its calibration."""
+    positive = click.FloatRange(0, min_open=True)
+    decorators = (
+        click.command(),
         click.argument("files", nargs=-1, required=True, type=PATH, metavar="RESULT"),
-        click.option("--rois", type=PATH, help="A JSON or CSV file of ROIs. Default: those stored with the result."),
+        *own_options,
         options.overwrite,
-        click.option("--materials", help="Find the concentrations of these, such as water,I,Ba."),
-        click.option("--coefficients", type=PATH, help="The same from a table in cm2/g, with a column per material."),
-        click.option(
-            "--factor",
-            type=click.FloatRange(0, min_open=True),
-            help="For a stack made elsewhere: what turns its values into 1/cm.",
-        ),
-        click.option(
-            "--voxel-size", type=click.FloatRange(0, min_open=True), help="For such a stack: its voxel edge in mm."
-        ),
+        click.option("--factor", type=positive, help="For a stack made elsewhere: what turns its values into 1/cm."),
+        click.option("--voxel-size", type=positive, help="For such a stack: its voxel edge in mm."),
         click.option("--axes", help="For such a stack: its axes in order, from energy, z, y and x."),
         click.option("--dataset", help="For such a stack: which array of its file."),
         options_for(Description, "energy"),
     )
-    for decorator in reversed(shared):
-        command = decorator(command)
-    return click.command()(command)
+
+    def decorate(command: Any) -> click.Command:
+        for decorator in reversed(decorators):
+            command = decorator(command)
+        return command
+
+    return decorate
 
 
-def _opened(
-    files: tuple[Path, ...],
-    rois: Path | None,
-    materials: str | None,
-    coefficients: Path | None,
-    factor: float | None,
-    voxel_size: float | None,
-    **values: Any,
-) -> tuple["Result", "Decomposition | None"]:
-    from ..analysis.decomposition import Decomposition
+def open_result(
+    files: tuple[Path, ...], factor: float | None, voxel_size: float | None, rois: Path | None = None, **values: Any
+) -> "Result":
     from ..data import Result
     from ..io import is_result, load_result, load_rois, load_stack
-    from ..io.text.coefficients import load_coefficients
     from ..recipe import Recipe
 
     given = options.typed(Description, values)
@@ -67,9 +66,19 @@ def _opened(
         )
     else:
         result = load_result(files[0])
-    result = replace(
-        result, rois=load_rois(rois) if rois else result.rois, sources=(*files, *filter(None, (rois, coefficients)))
-    )
+    if rois:
+        return replace(result, rois=load_rois(rois, next(iter(result.values())).shape[1]), sources=(*files, rois))
+    return result
+
+
+def _opened(
+    files: tuple[Path, ...], materials: str | None, coefficients: Path | None, **values: Any
+) -> tuple["Result", "Decomposition | None"]:
+    from ..analysis.decomposition import Decomposition
+    from ..io.text.coefficients import load_coefficients
+
+    result = open_result(files, **values)
+    result = replace(result, sources=(*result.sources, *filter(None, [coefficients])))
     if not (materials or coefficients):
         return result, None
     if "attenuation" not in result:
@@ -93,7 +102,7 @@ def _scans(files: tuple[Path, ...]) -> dict[str, tuple[Path, ...]]:
     return by_name if len(by_name) == len(headers) else {str(file): (file,) for file in headers}
 
 
-@on_results
+@on_results(ROIS, *MATERIALS)
 @click.option(
     "-o", "--output", type=PATH, help="A CSV file. Edges and concentrations get files beside it. Default: print."
 )
@@ -148,10 +157,10 @@ def _concentrations_line(row: dict[str, Any]) -> str:
     return f"{names}: {amounts}" + (row["left_out"] and f", without {row['left_out']}")
 
 
-@on_results
+@on_results(ROIS, *MATERIALS)
 @click.option(
     "-o", "--output", type=PATH, required=True,
-    help=".h5, .zarr, .ome.tif, .tif, .csv, .json (ROIs), .recipe.json, .safetensors, .png, .svg, .pdf or .html.",
+    help=".h5, .zarr, .ome.tif, .tif, .csv, .json or .zip (ROIs), .recipe.json, .safetensors, .png, .svg, .pdf, .html.",
 )  # fmt: skip
 def export(output: Path, overwrite: bool, **values: Any) -> None:
     """Write a result in another format, or its figure, report, recipe or model."""

@@ -8,7 +8,8 @@ from ..analysis.profiles import noise_power_spectrum
 from ..analysis.scoring import Comparison
 from ..data.contrasts import contrast_title, quantity_label
 from ..preparation.noise import sample_rows
-from .figures import STYLE, draw_slices
+from .figures import STYLE
+from .image_panel import draw_scale_bar
 from .report import page, paragraphs, picture, table
 
 WITH_REFERENCE = "Every method used all views, and is scored against the reference, relative to its range."
@@ -26,8 +27,15 @@ def pictures(comparison: Comparison, contrast: str) -> Figure:
         volumes["Reference"] = like = comparison.reference[contrast]
     rows, columns = -(-len(volumes) // 4), min(len(volumes), 4)
     figure = Figure((2.6 * columns + 1, 2.8 * rows), layout="constrained")
-    axes = [figure.add_subplot(rows, columns, index + 1) for index in range(len(volumes))]
-    draw_slices(axes, volumes, contrast, like)
+    channel, z = len(like.channels) // 2, like.shape[1] // 2
+    low, high = like.contrast_limits(channel)
+    for index, (title, volume) in enumerate(volumes.items()):
+        axes = figure.add_subplot(rows, columns, index + 1)
+        image = axes.imshow(volume[channel, z], cmap="gray", vmin=low, vmax=high, interpolation="nearest")
+        axes.set_title(f"{title}, {like.channels.labels[channel]}" if len(like.channels) > 1 else title)
+        axes.set_axis_off()
+    draw_scale_bar(figure.axes[0], like.voxel_mm)
+    figure.colorbar(image, ax=figure.axes, label=quantity_label(contrast, like.unit), shrink=0.8)
     return figure
 
 
