@@ -19,8 +19,8 @@ from tomosplit.description import Description, sidecar_path
 from tomosplit.gui.launch import workbench_of
 from tomosplit.gui.parts.jobs import Lane
 from tomosplit.gui.workbench.export_tab import FORMATS
+from tomosplit.methods import METHODS
 from tomosplit.pipeline import prepare
-from tomosplit.recipe import METHOD_TEXTS
 from tomosplit.reports.exporting import export
 from tomosplit.simulation import meat, specimen
 
@@ -119,7 +119,7 @@ def each_feature(spectral, grating, folder):
 def each_method(grating, folder):
     tomosplit.save_scan(path := folder / "scan.h5", scan := grating.scan())
     dock_check(path)
-    for method in METHOD_TEXTS:
+    for method in METHODS:
         settings = {"method": method, "preset": "quick", "steps": 20, "iterations": 20}
         options = [f"--{name}={value}" for name, value in settings.items()]
         arguments = "denoise", path, "-o", folder / "out.h5", "--overwrite", *options

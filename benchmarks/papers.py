@@ -12,7 +12,7 @@ from tomosplit.analysis import noise_power_spectrum
 from tomosplit.analysis.quality import image_quality, per_channel
 from tomosplit.denoising.splits import split_views
 from tomosplit.pipeline import prepare
-from tomosplit.reconstruction import Reconstructor
+from tomosplit.reconstruction import Operator, fbp_of_splits
 from tomosplit.simulation import meat, paper_phantom, specimen
 
 METHODS = ("FBP", "tv", "block-unet", "low2high", "auto")
@@ -120,9 +120,11 @@ def auto_denoise(full):
 
     def theirs(scan, grid):
         prepared = prepare(scan, tomosplit.Recipe(**grid))
-        splits = Reconstructor(prepared.grid).splits(prepared.sinograms["attenuation"], split_views(scan.geometry, 2))[
-            :, :, 0
-        ]
+        splits = fbp_of_splits(
+            Operator(scan.geometry, prepared.grid),
+            prepared.sinograms["attenuation"].values,
+            split_views(scan.geometry, 2),
+        ).numpy()[:, :, 0]
         network = autoden.NetworkParamsUNet(n_channels_in=len(scan.data), n_channels_out=len(scan.data), n_features=24)
         denoiser = autoden.N2N(model=network, reg_val=3e-6, device="cpu", verbose=False)
         data = denoiser.prepare_data(splits, channel_axis=1)

@@ -9,7 +9,7 @@ import torch
 
 import tomosplit
 from tomosplit.pipeline import prepare
-from tomosplit.reconstruction import Reconstructor
+from tomosplit.reconstruction import Operator, fbp
 from tomosplit.reconstruction.engines import choice as engines
 from tomosplit.simulation import meat, rods, specimen
 
@@ -36,7 +36,7 @@ def check_engines(device):
         "cone grating": replace(grating, geometry=cone),
     }
     engines.forget_trials()
-    for verdict in engines.verdicts(device):
+    for verdict in engines.trials(device):
         if not verdict.device:
             print(f"not run {verdict.engine}: {verdict.reason}")
             continue
@@ -46,9 +46,10 @@ def check_engines(device):
             sinogram = prepared.sinograms.get("delta") or prepared.sinograms["attenuation"]
             if verdict.engine == "astra" and name == "cone grating":
                 continue
-            gpu = Reconstructor(prepared.grid, engine=engines.make_engine(verdict.engine, verdict.device))
-            gpu(sinogram, slice(0, 1))
-            (found, seconds), (true, cpu_seconds) = timed(gpu, sinogram), timed(Reconstructor(prepared.grid), sinogram)
+            cpu = Operator(sinogram.geometry, prepared.grid, sinogram.differential)
+            gpu = replace(cpu, engine=engines.make_engine(verdict.engine, verdict.device))
+            fbp(gpu.within(slice(0, 1)), sinogram.values)
+            (found, seconds), (true, cpu_seconds) = (timed(fbp, A, sinogram.values) for A in (gpu, cpu))
             error = np.linalg.norm(found - true) / np.linalg.norm(true)
             report(
                 f"{verdict.engine}, {name}",

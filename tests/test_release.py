@@ -64,10 +64,10 @@ def test_the_settings_page_is_current():
 @pytest.mark.parametrize("page", ["spectral", "grating", "commands", "python"])
 def test_the_manuals_examples_run(page, command, tmp_path, monkeypatch):
     """The examples run as written, with training cut short."""
-    from tomosplit.denoising.training import budget
+    from tomosplit.denoising import presets
 
-    for name, preset in budget.PRESETS.items():
-        monkeypatch.setitem(budget.PRESETS, name, preset._replace(steps=0.005, orientations=1))
+    for name, preset in presets.PRESETS.items():
+        monkeypatch.setitem(presets.PRESETS, name, preset._replace(steps=0.005, orientations=1))
     monkeypatch.chdir(tmp_path)
     blocks, names = (
         re.findall(

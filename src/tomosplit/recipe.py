@@ -3,32 +3,23 @@
 import json
 import types
 import typing
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from .errors import InputError, check_version
+from .methods import METHODS
 
 RECIPE_VERSION = 1
 RANGE = r"^ *\d{0,9} *: *\d{0,9} *$"
 
 Filter = Literal["ram-lak", "shepp-logan", "cosine", "hann"]
-Method = Literal["auto", "n2i", "block-unet", "low2high", "msd", "tv", "sir", "bm3d", "ppr", "gaussian"]
-METHOD_TEXTS = {
-    "auto": "Noise2Inverse with a U-Net on the scan's own spectral components",
-    "n2i": "Noise2Inverse with a U-Net, channel by channel",
-    "block-unet": "Noise2Inverse with a U-Net on blocks of four channels",
-    "low2high": "Low2High, which predicts a sharp reconstruction from a smooth one",
-    "msd": "Noise2Inverse with a mixed-scale dense network",
-    "tv": "total-variation reconstruction with FISTA",
-    "sir": "statistical iterative reconstruction with a Huber penalty",
-    "bm3d": "BM3D on each slice",
-    "ppr": "patchwise phase retrieval",
-    "gaussian": "a Gaussian blur of each slice",
-}
-# What a comparison runs unless told otherwise.
-DEFAULT_METHODS = ("auto", "gaussian", "tv")
+if TYPE_CHECKING:
+    MethodName = str
+else:
+    MethodName = Literal[tuple(METHODS)]
 Strategy = Literal["X:1", "1:X"]
 Preset = Literal["quick", "standard", "thorough"]
 
@@ -84,7 +75,7 @@ class Settings(BaseModel):
 
 
 class Recipe(Settings):
-    """None means "choose from the data". A result's recipe has the choices filled in, and replays the run."""
+    """What the user asks for. None means "choose from the data", and what was chosen is in a result's `fitted`."""
 
     channel_range: str | None = setting(
         None, "selection", "Channels", "start:stop, counted from 0 and without the stop.", "channels", pattern=RANGE
@@ -97,7 +88,7 @@ class Recipe(Settings):
     pixel_binning: int = setting(1, "selection", "Bin pixels", "Pixels a side in each bin.", "bin-pixels", ge=1, le=64)
 
     size: int | None = setting(
-        None, "grid", "Size", "Voxels across x and y. Default: the detector's width.", ge=1, le=16384
+        None, "grid", "Size", "Voxels across x and y. Default: all that the detector saw.", ge=1, le=16384
     )
     voxel_size_mm: float | None = setting(
         None, "grid", "Voxel size", "Voxel edge in mm. Default: the pixel pitch at the axis.", "voxel-size", gt=0
@@ -112,15 +103,29 @@ class Recipe(Settings):
         None, "axis", "Reverse rotation", "Negate the angles. Default: found from the data for fan and cone beams."
     )
     corrections: bool = setting(True, "corrections", "Corrections", "Correct detector faults where the data show them.")
-    bad_pixels: bool | None = setting(None, "corrections", "Bad pixels", "Fill dead, stuck and hot pixels, and gaps.")
+    bad_pixels: bool | None = setting(None, "corrections", "Bad pixels", "Fill dead, hot and erratic pixels, and gaps.")
+    blank_views: bool | None = setting(None, "corrections", "Blank views", "Leave out views without beam or sample.")
+    wide_pixels: bool | None = setting(None, "corrections", "Wide pixels", "Spread the wide pixels at chip edges.")
     zingers: bool | None = setting(None, "corrections", "Zingers", "Remove bright spots that last one frame.")
     flat_noise: bool | None = setting(None, "corrections", "Flat noise", "Take photon noise out of a spectral flat.")
     beam_drift: bool | None = setting(
-        None, "corrections", "Beam drift", "Scale each view by the free beam at its edges."
+        None, "corrections", "Beam level", "Scale each view by the free beam beside the sample."
     )
+    flat_drift: bool | None = setting(None, "corrections", "Flat drift", "Interpolate flats taken before and after.")
     rings: bool | None = setting(None, "corrections", "Rings", "Subtract each pixel's constant error.")
     wide_sample: bool | None = setting(
         None, "corrections", "Wide sample", "Continue a sample that is wider than the detector as a round one."
+    )
+    roll_deg: float | None = setting(
+        None, "corrections", "Detector roll", "Degrees, from the columns towards the rows. Default: found.", "roll",
+        ge=-20, le=20,
+    )  # fmt: skip
+    tilt_deg: float | None = setting(
+        None, "corrections", "Axis tilt", "Degrees that the axis's top leans towards the source. Default: found.",
+        "tilt", ge=-10, le=10,
+    )  # fmt: skip
+    checks: bool | None = setting(
+        None, "corrections", "Checks", "Look for dead channels, starved rays and angles that the data contradict."
     )
 
     phase_sign: Literal["positive", "negative"] = setting(
@@ -140,7 +145,7 @@ class Recipe(Settings):
         None, "grating", "Energy", "Effective energy in keV. Default: the interferometer's.", "energy", gt=0
     )
 
-    method: Method = setting("auto", "denoise", "Method", "auto is Noise2Inverse on a spectral basis.")
+    method: MethodName = setting("auto", "denoise", "Method", "auto is Noise2Inverse on a spectral basis.")
     preset: Preset = setting("standard", "denoise", "Preset", "How long to train.")
     device: str = setting(
         "auto", "device", "Device", "auto, cpu, or a torch GPU such as cuda, cuda:1 or mps.",
@@ -185,6 +190,14 @@ class Recipe(Settings):
 
     def splits_for(self, differential: bool) -> int | None:
         return (differential and self.phase_splits) or self.splits
+
+    def without(self, names: Iterable[str]) -> Self:
+        """With these settings back at their defaults."""
+        return self.changed(**{name: type(self).model_fields[name].default for name in names})
+
+    def pinned(self, fitted: Mapping[str, Any]) -> Self:
+        """With what a run chose for one scan as fixed settings, for another run on that same scan."""
+        return self.changed(**{name: value for name, value in fitted.items() if name in type(self).model_fields})
 
     def with_corrections(self, on: bool) -> Self:
         """Each correction automatic or off, whatever a run chose before."""

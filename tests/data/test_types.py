@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 
 from tomosplit import Channels, Geometry, InputError, Roi, Volume
 from tomosplit.data import FactoredArray, Patch, blocks
+from tomosplit.reconstruction import Operator
 
 
 @given(st.integers(1, 500), st.floats(0, 600))
@@ -40,7 +41,7 @@ def test_a_slab_needs_only_the_rows_that_the_geometry_names(rows, zoom, offset, 
     geometry = Geometry(np.arange(0, 360, 30), rows, 32, 1.0, 90.0, 30.0, source_offset=offset)
     grid = geometry.grid(None, zoom * geometry.pitch_mm)
     z = data.draw(st.integers(0, grid.slices - 1))
-    needed, depth = geometry.rows_for(grid, slice(z, z + 1)), geometry.corner_depth(grid)
+    needed, depth = Operator(geometry, grid).within(slice(z, z + 1)).rows, geometry.corner_depth(grid)
     for side in (-depth, depth):
         row = geometry.source_row + (z - geometry.source_slice(grid)) * geometry.zoom(grid) / (1 + side)
         assert needed.start - 0.5 <= np.clip(row, 0, rows - 1) <= needed.stop - 0.5

@@ -60,7 +60,7 @@ def test_nine_materials_keep_their_spectra():
     salts = [Material(f"{element}(H2O)400", 1.02) for element in ("Mo", "Sn", "I", "Ce", "Gd", "Yb", "W", "Bi")]
     phantom = rods([Material("H2O"), *salts], channels=64, columns=128, views=150)
     result = tomosplit.denoise(phantom.scan(2), steps=80, voxel_size_mm=phantom.grid.voxel_mm, size=phantom.grid.size)
-    assert result.recipe.components >= 7
+    assert result.fitted["components"] >= 7
     for index in range(9):
         found, true = (
             np.asarray(v)[:, phantom.core(index)].mean(axis=1) for v in (result["attenuation"], phantom.truth())
@@ -108,7 +108,8 @@ def test_a_scan_without_noise_is_not_harmed():
 
 def test_the_recipe_replays_the_run_and_the_seed_matters(scan, result):
     assert isinstance(result["attenuation"].data, FactoredArray)
-    assert None not in (result.recipe.splits, result.recipe.components, result.recipe.axis_offset, result.recipe.rings)
+    assert None not in (result.fitted["splits"], result.fitted["components"], result.fitted["axis_offset"])
+    assert result.recipe == tomosplit.Recipe(steps=30)
     np.testing.assert_array_equal(values(tomosplit.denoise(scan, result.recipe)), values(result))
     assert not np.array_equal(values(tomosplit.denoise(scan, result.recipe, seed=1)), values(result))
     np.testing.assert_allclose(result.plain["attenuation"], values(tomosplit.reconstruct(scan)), atol=1e-4)
@@ -155,7 +156,7 @@ def test_a_model_applies_to_a_like_scan_and_refuses_others(phantom, scan, tmp_pa
     path = tmp_path / "model.safetensors"
     path.write_bytes(tomosplit.denoise(scan, steps=120).model)
     applied, trained = (tomosplit.denoise(phantom.scan(seed=1), **how) for how in ({"model": str(path)}, {"steps": 0}))
-    assert applied.recipe.steps == 0
+    assert applied.fitted["steps"] == 0
     assert gain_db(applied, phantom.truth()).mean() > gain_db(trained, phantom.truth()).mean() + 0.5
     with pytest.raises(InputError, match=r"times the noise.*Fine-tune"):
         tomosplit.denoise(phantom.scan(0.1), model=str(path))

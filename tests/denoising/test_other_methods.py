@@ -31,7 +31,7 @@ def test_tv_chooses_a_weight_that_gains_and_keeps_the_level(geometry):
     )
     assert gain_db(result, true) > 8
     assert values(result)[np.isclose(true, 0.2)].mean() == pytest.approx(0.2, rel=0.04)
-    assert 0.1 < result.recipe.weight < 5
+    assert 0.1 < result.fitted["weight"] < 5
 
 
 def test_a_larger_weight_flattens_more(noisy):
@@ -47,7 +47,7 @@ def test_sir_and_ppr_lower_the_noise_of_both_grating_contrasts():
     for settings in ({"method": "sir", "iterations": 25, "weight": 0.5}, {"method": "ppr"}):
         result = tomosplit.denoise(phantom.scan(0.02), **settings)
         assert all(gain_db(result, phantom.truth()[contrast], contrast) > 2 for contrast in ("attenuation", "delta"))
-    assert result.recipe.patch == 3
+    assert result.fitted["patch"] == 3
 
 
 def test_blocks_follow_the_papers_sizes_and_overlaps():
@@ -80,7 +80,7 @@ def test_msd_is_dense_and_can_keep_the_weights_closest_to_a_reference(noisy):
     layers = MixedScaleDense(12).layers
     assert [(layer.in_channels, layer.dilation[0]) for layer in layers[9:]] == [(10, 10), (11, 1), (12, 2)]
     trained = tomosplit.denoise(noisy, method="msd", preset="quick", steps=60)
-    assert trained.recipe.splits == 4
+    assert trained.fitted["splits"] == 4
     assert gain_db(trained, truth(SLICE.grid())) > 2
     untrained = tomosplit.denoise(noisy, method="msd", preset="quick", steps=60, reference=trained.plain)
     assert untrained.diagnostics["attenuation"]["history"]["kept_step"] == 0

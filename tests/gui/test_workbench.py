@@ -202,7 +202,7 @@ def test_a_dropped_file_is_described_previewed_and_nudged(user, scan, tmp_path):
     before = image.image
     user.click(dock.data.preview.nudges[1])
     user.wait(lambda: not np.array_equal(image.image, before))
-    assert dock.session.recipe().axis_offset == pytest.approx(dock.session.prepared.recipe.axis_offset + 0.25)
+    assert dock.session.recipe().axis_offset == pytest.approx(dock.session.prepared.fitted["axis_offset"] + 0.25)
     user.tab("Splits")
     user.type(user.field("splits"), "4")
     user.wait(lambda: "15 views each" in dock.splits.verdict.text())

@@ -25,17 +25,17 @@ def test_the_axis_is_found_to_a_tenth_of_a_column(beam, columns, offset):
     # An uneven beam would mislead a search on raw counts.
     profile = np.linspace(0.6, 1.4, columns, dtype=np.float32)
     scan = counted_scan(geometry, gain=profile)
-    found = prepare(replace(scan, flat=scan.flat * profile, geometry=replace(geometry, axis_offset=None))).recipe
-    assert found.axis_offset == pytest.approx(offset, abs=0.1)
-    assert not found.reverse_rotation
+    found = prepare(replace(scan, flat=scan.flat * profile, geometry=replace(geometry, axis_offset=None))).fitted
+    assert found["axis_offset"] == pytest.approx(offset, abs=0.1)
+    assert not found["reverse_rotation"]
 
 
 @pytest.mark.parametrize("rows", [1, 8])
 def test_the_wrong_direction_is_noticed(rows):
     scan = counted_scan(fan(turn(200), rows, offset=1.2))
-    found = prepare(replace(scan, geometry=fan(-turn(200), rows, offset=None))).recipe
-    assert found.reverse_rotation
-    assert found.axis_offset == pytest.approx(1.2, abs=0.1)
+    found = prepare(replace(scan, geometry=fan(-turn(200), rows, offset=None))).fitted
+    assert found["reverse_rotation"]
+    assert found["axis_offset"] == pytest.approx(1.2, abs=0.1)
 
 
 def test_the_real_tooth():
@@ -51,7 +51,7 @@ def test_the_real_quail():
     result = tomosplit.reconstruct(scan)
     assert scan.channels.labels == ("50 kV", "80 kV", "120 kV")
     assert scan.channels.energies_kev is None
-    assert 275.5 + result.recipe.axis_offset == pytest.approx(275.3, abs=0.3)
+    assert 275.5 + result.fitted["axis_offset"] == pytest.approx(275.3, abs=0.3)
     image = result["attenuation"][0, 0]
     assert np.median(image[image > 0.2]) == pytest.approx(0.4, abs=0.05)
 

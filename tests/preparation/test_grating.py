@@ -91,7 +91,7 @@ def test_the_axis_is_found_from_differential_data_alone():
             phase, replace(geometry, axis_offset=None), tomosplit.Channels.uncalibrated(1), "differential_phase"
         )
         result = tomosplit.reconstruct(scan)
-        assert result.recipe.axis_offset == pytest.approx(2.3, abs=0.1)
+        assert result.fitted["axis_offset"] == pytest.approx(2.3, abs=0.1)
         assert list(result) == ["delta"]
         assert result["delta"].unit == "uncalibrated"
 

@@ -4,43 +4,46 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from helpers import exact_scan, fan, parallel, rms, truth, turn
+import torch
+from helpers import fan, line_integrals, parallel, rms, truth, turn
 
-from tomosplit.pipeline import prepare
-from tomosplit.recipe import Recipe
-from tomosplit.reconstruction import Reconstructor
+from tomosplit.reconstruction import Operator
 from tomosplit.reconstruction.engines import choice as engines
 from tomosplit.reconstruction.engines.astra_cuda import detector_vectors
 from tomosplit.reconstruction.engines.cpu import CpuEngine
 from tomosplit.reconstruction.engines.trial import disagreement
-from tomosplit.reconstruction.projector import Projector
 
-BEAMS = {"parallel": parallel(turn(40), 3, offset=1.3), "fan": fan(turn(40), offset=-2.0), "cone": fan(turn(40), 10)}
-
-
-def projector(geometry, voxel=None, contrast="attenuation"):
-    prepared = prepare(exact_scan(geometry), Recipe(corrections=False, voxel_size_mm=voxel, reverse_rotation=False))
-    sinogram = replace(prepared.sinograms["attenuation"], contrast=contrast)
-    return Projector(sinogram, Reconstructor(prepared.grid), range(prepared.grid.slices)), sinogram, prepared.grid
+BEAMS = {
+    "parallel": parallel(turn(40), 3, offset=1.3),
+    "fan": fan(turn(40), offset=-2.0),
+    "cone": fan(turn(40), 10),
+    "tilted": replace(parallel(turn(40), 10), tilt_deg=1.0),
+}
 
 
-@pytest.mark.parametrize("contrast", ["attenuation", "delta"])
+@pytest.mark.parametrize("differential", [False, True])
 @pytest.mark.parametrize("geometry", BEAMS.values(), ids=BEAMS)
-def test_projection_and_backprojection_are_adjoint(geometry, contrast):
-    operator, _, grid = projector(geometry, contrast=contrast)
-    volume = np.random.default_rng(0).normal(size=(2, *grid.shape)).astype(np.float32)
-    lines = operator.forward(volume)
-    assert np.sum(lines**2, dtype=float) == pytest.approx(
-        np.sum(volume * operator.adjoint(lines), dtype=float), rel=1e-4
-    )
+def test_projection_and_backprojection_are_adjoint(geometry, differential):
+    A = Operator(geometry, geometry.grid(), differential)
+    x = torch.randn(2, *A.shape, generator=torch.Generator().manual_seed(0))
+    assert float(A(x).square().sum()) == pytest.approx(float((x * A.T(A(x))).sum()), rel=1e-4)
+
+
+def test_all_three_maps_are_differentiable():
+    A = Operator(BEAMS["cone"], BEAMS["cone"].grid(24))[::2]
+    x, direction = torch.randn(2, 1, *A.shape, generator=torch.Generator().manual_seed(0))
+    for back in (A.T, A.fbp):
+        (gradient,) = torch.autograd.grad((back(A(x.requires_grad_())) * x.detach()).sum(), x)
+        expected = (back(A(direction)) * x.detach()).sum()
+        assert float((gradient * direction).sum()) == pytest.approx(float(expected), rel=1e-3)
 
 
 @pytest.mark.parametrize("voxel", [None, 0.8])
 @pytest.mark.parametrize("geometry", BEAMS.values(), ids=BEAMS)
 def test_projections_agree_with_analytic_ones(geometry, voxel):
-    operator, sinogram, grid = projector(geometry, voxel)
-    exact = operator.in_planes(sinogram.values[:, :, operator.rows])[:, :, operator.complete]
-    assert rms(operator.forward(truth(grid))[:, :, operator.complete] - exact) < 0.02 * rms(exact)
+    A = Operator(geometry, geometry.grid(None, voxel))
+    exact = A.read(line_integrals(geometry))[:, :, A.complete].numpy()
+    assert rms(A(A.tensor(truth(A.grid)))[:, :, A.complete].numpy() - exact) < 0.02 * rms(exact)
 
 
 def test_the_torch_engine_equals_the_cpu():
@@ -50,19 +53,23 @@ def test_the_torch_engine_equals_the_cpu():
 def test_the_trial_catches_an_engine_that_mirrors():
     class Mirrored(CpuEngine):
         def backproject(self, projections, rays):
-            return super().backproject(projections, rays)[..., ::-1]
+            return super().backproject(projections, rays).flip(-1)
 
     assert disagreement(Mirrored(), differential=False) > 0.1
 
 
 def test_astras_vectors_put_voxels_where_the_rays_say():
-    rays = projector(BEAMS["cone"])[0].rays
+    geometry = replace(BEAMS["cone"], tilt_deg=2.0)
+    rays = Operator(geometry, geometry.grid())._projection.rays
     source, centre, across, up = detector_vectors(rays, 300, 20).reshape(-1, 4, 3)[7]
     x, y, z = voxel = np.array([11.0, -5.0, 3.0])
     _, column, row = np.linalg.solve(np.stack([source - voxel, across, up], axis=1), source - centre)
     cos, sin = np.cos(rays.angles[7]), np.sin(rays.angles[7])
     m = 1 / (1 + rays.convergence * (y * cos - x * sin))
-    expected = rays.axis_sample + rays.samples_per_voxel * m * (x * cos + y * sin), rays.axis_plane + m * z
+    expected = (
+        rays.axis_sample + rays.samples_per_voxel * m * (x * cos + y * sin),
+        rays.axis_plane + m * (z + rays.lean * (y * cos - x * sin)),
+    )
     np.testing.assert_allclose([column + 149.5, row + 9.5], expected)
 
 

@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 import tomosplit
 from tomosplit.denoising.splits import split_views
 from tomosplit.pipeline import prepare
-from tomosplit.reconstruction import Reconstructor
-from tomosplit.reconstruction.weights import ray_weights
+from tomosplit.reconstruction import Operator, fbp, fbp_of_splits
+from tomosplit.reconstruction.weights import redundancy_weights
 
 RNG = np.random.default_rng(0)
 GEOMETRIES = {
@@ -74,7 +74,7 @@ def test_smoother_filters_pass_less_noise():
 
 @given(st.integers(20, 200), st.floats(200, 360), st.floats(0, 360))
 def test_every_line_counts_once(views, span, start):
-    weights = ray_weights(fan(start + turn(views, span), columns=31))
+    weights = redundancy_weights(fan(start + turn(views, span), columns=31))
     assert weights[:, 15].sum() == pytest.approx(np.pi, rel=0.05)
 
 
@@ -87,10 +87,10 @@ def test_splits_share_out_the_views_evenly(views, count, span):
 
 def test_the_mean_of_the_splits_and_any_box_equal_the_whole(scan):
     prepared = prepare(scan)
-    sinogram, run = prepared.sinograms["attenuation"], Reconstructor(prepared.grid)
-    whole, box = run(sinogram), (slice(2, 5), slice(3, 20), slice(9, 12))
-    np.testing.assert_allclose(run.splits(sinogram, split_views(scan.geometry, 3)).mean(axis=0), whole, atol=1e-4)
-    np.testing.assert_allclose(run(sinogram, box), whole[(slice(None), *box)], atol=1e-3)
+    lines, A = prepared.sinograms["attenuation"].values, Operator(scan.geometry, prepared.grid)
+    whole, box = fbp(A, lines), (slice(2, 5), slice(3, 20), slice(9, 12))
+    np.testing.assert_allclose(fbp_of_splits(A, lines, split_views(scan.geometry, 3)).mean(axis=0), whole, atol=1e-4)
+    np.testing.assert_allclose(fbp(A.within(box), lines), whole[(slice(None), *box)], atol=1e-3)
 
 
 def test_cropping_rows_keeps_a_cone_beams_geometry():

@@ -6,7 +6,8 @@ from typing import Any
 import click
 
 from ..description import Description
-from ..recipe import DEFAULT_METHODS, Recipe
+from ..methods import COMPARED
+from ..recipe import Recipe
 from . import options
 from .options import PATH, options_for
 from .terminal import progress_bar, tell, wrote
@@ -17,7 +18,7 @@ from .terminal import progress_bar, tell, wrote
 @click.option("-o", "--output", type=PATH, help="The HTML report. Default: the scan's name with -comparison.html.")
 @options.overwrite
 @options.recipe_file
-@click.option("--methods", default=",".join(DEFAULT_METHODS), show_default=True, help="Which methods to run.")
+@click.option("--methods", default=",".join(COMPARED), show_default=True, help="Which methods to run.")
 @click.option("--weights", default="", help="Run tv and sir once for each of these penalty weights, such as 0.5,1,2.")
 @click.option("--reference", type=PATH, help="A high-dose result on the same grid. Default: held-out views.")
 @click.option("--rois", type=PATH, help="ROIs for SD, CNR and spectra.")

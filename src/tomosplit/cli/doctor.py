@@ -11,7 +11,6 @@ PACKAGES = "tomosplit napari PyQt6 PySide6 torch numba numpy astra-toolbox bm3d 
 @click.command()
 def doctor() -> None:
     """Show versions and devices, and check each GPU engine against the CPU again."""
-    from ..denoising.devices import torch_device
     from ..execution.compiled import CORES
     from ..reconstruction.engines import choice as engines
 
@@ -22,10 +21,10 @@ def doctor() -> None:
         except PackageNotFoundError:
             click.echo(f"{package} is not installed")
     engines.forget_trials()
-    for found in engines.verdicts("auto"):
+    for found in engines.trials("auto"):
         click.echo(f"{found.engine} {'passed' if found.passed else 'will not be used'}: {found.reason}")
     if not engines.may_have_gpu():
         click.echo("This machine shows no GPU.")
     click.echo(f"Reconstruction: {engines.choose_engine('auto').name}")
     click.echo(f"Differential phase in a fan or cone beam: {engines.choose_engine('auto', ordinary=False).name}")
-    click.echo(f"Training: {torch_device('auto')}")
+    click.echo(f"Training: {engines.torch_device('auto')}")

@@ -6,6 +6,7 @@ from .factored import FactoredArray, Patch
 from .geometry import Geometry, Grid
 from .grating import Interferometer, Stepping
 from .marks import Mark
+from .noise import PhotonCounts, RayPrecision
 from .result import Result
 from .roi import Roi
 from .scan import Quantity, Scan
@@ -22,8 +23,10 @@ __all__ = [
     "LazyArray",
     "Mark",
     "Patch",
+    "PhotonCounts",
     "Placement",
     "Quantity",
+    "RayPrecision",
     "Result",
     "Roi",
     "Scan",

@@ -1,14 +1,14 @@
 """What was measured."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
 
 from ..errors import InputError
-from .arrays import Array
+from .arrays import Array, LazyArray
 from .channels import Channels
 from .geometry import Geometry
 from .grating import Interferometer, Stepping
@@ -78,6 +78,13 @@ class Scan:
     @property
     def is_grating(self) -> bool:
         return bool(self.stepping) or self.quantity not in ("counts", "transmission", "line_integral")
+
+    def with_views(self, views: np.ndarray) -> "Scan":
+        """Only these views, given in rising order."""
+        shape = (len(self.data), len(views), *self.data.shape[2:])
+        data = LazyArray(shape, lambda box: self.data[box[0], views[box[1]], box[2], box[3]], self.data.dtype)
+        flat_views = None if self.flat_views is None else np.interp(self.flat_views, views, np.arange(len(views)))
+        return replace(self, data=data, geometry=self.geometry[views], flat_views=flat_views)
 
     def describe(self) -> str:
         first = self.channels.describe()

@@ -1,8 +1,7 @@
 """What a method is given, and what it gives back."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,61 +9,80 @@ from ..data import Array, Sinogram, Volume
 from ..data.contrasts import contrast_title
 from ..execution.progress import Progress
 from ..execution.workspace import Workspace, slabs
+from ..preparation.prepared import Prepared
 from ..recipe import Recipe
-from ..reconstruction import Reconstructor
+from ..reconstruction import Operator, fbp_of_splits
 from .networks.model import Model
 
 
 @dataclass(frozen=True, eq=False)
 class Job:
-    """One contrast to denoise. `noise` is the plain reconstruction's standard deviation in each channel.
+    """One contrast of a prepared scan to denoise. `noise` is the FBP's standard deviation in each channel.
 
-    `contrasts` counts the jobs of the run, which share the preset's training budget. `reference` is a high-dose
-    volume, by which the published methods may pick their weights.
+    `reference` is a high-dose volume, by which the published methods may pick their weights.
     """
 
+    prepared: Prepared
     sinogram: Sinogram
+    A: Operator
     plain: Volume
     noise: np.ndarray
-    reconstruct: Reconstructor
     recipe: Recipe
     progress: Progress
-    workspace: Workspace = field(default_factory=Workspace)
-    contrasts: int = 1
+    workspace: Workspace
     model: Model | None = None
     reference: Volume | None = None
+
+    @property
+    def contrasts(self) -> int:
+        """The jobs of the run, which share the preset's training budget."""
+        return len(self.prepared.sinograms)
 
     @property
     def splits(self) -> int | None:
         """The number of splits that the recipe asks for in this contrast."""
         return self.recipe.splits_for(self.sinogram.differential)
 
-    def chose_splits(self, count: int) -> dict[str, int]:
+    def fitted_splits(self, count: int) -> dict[str, int]:
         return {"phase_splits" if self.sinogram.differential else "splits": count}
 
     @property
     def training_stage(self) -> str:
         return f"Training: {contrast_title(self.sinogram.contrast)}"
 
-    def reconstruct_splits(self, sinogram: Sinogram, reconstruct: Reconstructor, views: list[np.ndarray]) -> Array:
+    def reconstruct_splits(self, A: Operator, values: Array, views: list[np.ndarray]) -> Array:
         """(split, channel, z, y, x)."""
 
         def compute(slab: slice, report: Progress) -> np.ndarray:
-            return reconstruct.splits(sinogram, views, slab, report)
+            return fbp_of_splits(A.within(slab), values, views, report).cpu().numpy()
 
-        shape = (len(views), len(sinogram.values), *reconstruct.grid.shape)
+        shape = (len(views), len(values), *A.shape)
         return self.workspace.fill("splits", shape, slabs(shape), compute, "Reconstructing the splits", self.progress)
 
 
 @dataclass(frozen=True, eq=False)
 class Outcome:
-    """`chosen` holds the settings that were picked from the data, and `diagnostics` plain numbers and lists."""
+    """`fitted` holds the settings that were picked from the data, and `diagnostics` plain numbers and lists.
+
+    `steps` are sentences for a paper's methods. `fits_counts` says that starved channels were estimated from all
+    channels' counts. `stopped_after` is the step at which the user ended the training.
+    """
 
     data: Array
-    chosen: dict[str, Any] = field(default_factory=dict)
+    fitted: dict[str, Any] = field(default_factory=dict)
     diagnostics: dict[str, Any] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
     model: Model | None = None
+    steps: tuple[str, ...] = ()
+    fits_counts: bool = False
+    stopped_after: int | None = None
 
 
-Method = Callable[[Job], Outcome]
+class Size(NamedTuple):
+    """What one contrast's time depends on. `fbp_seconds` is that of reconstructing all its channels on two cores."""
+
+    channels: int
+    slices: int
+    voxels: float
+    contrasts: int
+    fbp_seconds: float

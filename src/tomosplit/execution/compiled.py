@@ -1,9 +1,11 @@
 """Compiling kernels and running them on all cores."""
 
 import os
+import sys
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
 from functools import cache
 from typing import Any, TypeVar
 
@@ -12,7 +14,9 @@ from threadpoolctl import ThreadpoolController
 
 T = TypeVar("T")
 CORES: int = numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
-_ALL_CORES = threading.Lock()
+POOL_NAME = "tomosplit-core"
+_BLAS_LOCK = threading.Lock()
+_BLAS_LIMITS: list[Any] = []
 
 
 def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -29,7 +33,44 @@ def _blas() -> ThreadpoolController:
     return ThreadpoolController().select(user_api="blas")
 
 
+@contextmanager
+def _one_blas_thread() -> Iterator[None]:
+    """BLAS has one setting for the process, so the first caller in sets it and the last one out restores it."""
+    with _BLAS_LOCK:
+        _BLAS_LIMITS.append(None if _BLAS_LIMITS else _blas().limit(limits=1))
+    try:
+        yield
+    finally:
+        with _BLAS_LOCK:
+            if limit := _BLAS_LIMITS.pop():
+                limit.restore_original_limits()
+
+
+@contextmanager
+def one_thread_each() -> Iterator[None]:
+    """Keep BLAS and torch to the calling thread.
+
+    Their own threads wait for each other by spinning, which takes the cores from ours and from other programs.
+    """
+    torch = sys.modules.get("torch")
+    with ExitStack() as restore:
+        restore.enter_context(_one_blas_thread())
+        if torch and (threads := torch.get_num_threads()) > 1:
+            torch.set_num_threads(1)
+            restore.callback(torch.set_num_threads, threads)
+        yield
+
+
+@cache
+def _pool(process: int) -> ThreadPoolExecutor:
+    """One for each process, since threads do not survive a fork."""
+    return ThreadPoolExecutor(CORES, POOL_NAME)
+
+
 def in_parallel(function: Callable[[Any], T], items: Iterable[Any]) -> list[T]:
-    """BLAS is kept to one thread meanwhile, since its own threads spin after each product and take the cores."""
-    with _ALL_CORES, _blas().limit(limits=1), ThreadPoolExecutor(min(CORES, os.cpu_count() or 1), "tomosplit") as pool:
-        return list(pool.map(function, items))
+    """The function's value for each item, computed on all cores. A call from within another keeps to its thread."""
+    items = list(items)
+    if threading.current_thread().name.startswith(POOL_NAME):
+        return [function(item) for item in items]
+    with one_thread_each():
+        return list((map if min(CORES, len(items)) < 2 else _pool(os.getpid()).map)(function, items))

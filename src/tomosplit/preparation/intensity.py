@@ -1,12 +1,17 @@
 """Flat and dark correction, and the logarithm."""
 
+from dataclasses import replace
+
 import numpy as np
 
-from ..data import Array, Channels, Geometry, LazyArray, Scan, Sinogram, blocks
+from ..data import Array, Channels, Geometry, LazyArray, PhotonCounts, Scan, Sinogram, blocks
 from ..data.arrays import Box
 from ..execution.workspace import SLAB_VALUES
 from .gaps import fill_gaps
-from .noise import effective_photons, follows_counts, sample_rows
+from .noise import effective_photons, follows_counts, photons_per_unit, read_rows
+
+# No detector measures a line integral beyond this, so larger ones were scaled and say nothing about counts.
+DEEPEST = 10
 
 
 def mean_frame(frames: Array) -> np.ndarray:
@@ -57,49 +62,43 @@ def normalised(data: Array, flat: np.ndarray, dark: np.ndarray | None = None) ->
     return LazyArray(data.shape, read)
 
 
-def finite(data: Array, infinity: np.ndarray | None = None) -> LazyArray:
-    """`data` as float32 with gaps filled. +inf becomes each channel's `infinity`, where that is given."""
+def finite(data: Array) -> LazyArray:
+    """`data` as float32, with gaps filled where it is no number."""
 
     def read(box: Box) -> np.ndarray:
         values = data[box[:3]].astype(np.float32)
         if not np.isfinite(values.sum()):
-            if infinity is not None:
-                np.copyto(values, infinity[box[0], None, None, None], where=values == np.inf)
             fill_gaps(values, ~np.isfinite(values), 0.0)
         return values[..., box[3]]
 
     return LazyArray(data.shape, read)
 
 
-def photons_for(transmission: Array, geometry: Geometry, flat: np.ndarray, counted: bool) -> np.ndarray:
-    """(channel, row, column) open-beam photons: the flat itself for whole counts, or else what the noise implies."""
-    typical = np.array([np.median(frame[frame > 0]) if (frame > 0).any() else 1.0 for frame in flat])[:, None, None]
-    flat = np.where(flat > 0, flat, typical)
-    scale = 1 if counted else effective_photons(transmission, geometry)[:, None, None] / typical
-    return (flat * scale).astype(np.float32)
+def photon_counts(transmission: Array, geometry: Geometry, flat: np.ndarray, whole: bool) -> PhotonCounts:
+    """The noise model of a transmission, with the (channel, row, column) `flat` scaled to the photons that it implies.
 
-
-def from_transmission(transmission: Array, photons: np.ndarray, geometry: Geometry, channels: Channels) -> Sinogram:
-    """Line integrals as -log((counts + 1/2) / photons): finite at zero counts, and under 0.01 off from 3 counts up."""
-    half = 0.5 / photons
-
-    def read(box: Box) -> np.ndarray:
-        values = np.maximum(transmission[box], 0)
-        values += half[box[0], None, box[2], box[3]]
-        return np.negative(np.log(values, out=values), out=values)
-
-    return Sinogram("attenuation", LazyArray(transmission.shape, read), geometry, channels, transmission, photons)
+    `whole` says that the data were whole numbers, which may be photons already.
+    """
+    lit = np.asarray((flat > 0).any(axis=(1, 2)))
+    typical = np.array([np.median(frame[frame > 0]) if seen else 1.0 for frame, seen in zip(flat, lit)])
+    if whole:
+        gains = photons_per_unit(transmission, geometry, typical)
+    else:
+        gains = effective_photons(transmission, geometry) / typical
+    open_beam = np.where(flat > 0, flat, typical[:, None, None]) * (gains * lit)[:, None, None]
+    return PhotonCounts(transmission, open_beam.astype(np.float32))
 
 
 def from_line_integrals(data: Array, geometry: Geometry, channels: Channels) -> Sinogram:
     """Line integrals stay as given. Where their noise is that of counts, the counts are recovered too."""
     ones = np.ones((len(data), *data.shape[2:]), np.float32)
-    transmission = normalised(
-        LazyArray(data.shape, lambda box: np.exp(-data[box].astype(np.float32).clip(min=-20))), ones
-    )
-    photons = photons_for(transmission, geometry, ones, counted=False)
-    values = finite(data, np.log(2 * photons[:, 0, 0]))
-    depth = np.median([np.percentile(channel, 99) for channel in values[:, :, sample_rows(geometry.rows, 1)[0]]])
-    if depth > 10 or not follows_counts(transmission, geometry):
-        return Sinogram("attenuation", values, geometry, channels)
-    return Sinogram("attenuation", values, geometry, channels, transmission, photons, logged=True)
+    exponential = LazyArray(data.shape, lambda box: np.exp(-data[box].astype(np.float32).clip(min=-20)))
+    counts = replace(photon_counts(normalised(exponential, ones), geometry, ones, whole=False), logged=True)
+    middle = np.nan_to_num(read_rows(data, 1).astype(np.float32), posinf=0)
+    depth = np.median(np.percentile(middle, 99, axis=(1, 2, 3)))
+    if depth <= DEEPEST and follows_counts(counts.transmission, geometry):
+        return Sinogram.from_counts(counts, geometry, channels)
+    # A ray without photons has an infinite line integral. It gets that of half a photon, or the deepest of the rest.
+    opaque = np.maximum(np.log(2 * counts.open_beam[:, :1, :1]), middle.max(axis=(1, 2, 3))[:, None, None])[:, None]
+    bounded = LazyArray(data.shape, lambda box: np.where(np.isposinf(part := data[box]), opaque[box[0]], part))
+    return Sinogram("attenuation", finite(bounded), geometry, channels)

@@ -5,19 +5,10 @@ from dataclasses import replace
 import numpy as np
 
 from ..data import Scan, Sinogram
-from ..data.sinogram import NO_BEAM
 from ..errors import InputError
-from .corrections.flats import quieter_flat
+from .corrections.dead_channels import without_signal
 from .findings import Findings
-from .intensity import (
-    are_whole_numbers,
-    dark_level,
-    from_line_integrals,
-    from_transmission,
-    normalised,
-    open_beam,
-    photons_for,
-)
+from .intensity import are_whole_numbers, dark_level, from_line_integrals, normalised, open_beam, photon_counts
 
 
 def attenuation_sinogram(scan: Scan, findings: Findings) -> Sinogram:
@@ -31,23 +22,17 @@ def attenuation_sinogram(scan: Scan, findings: Findings) -> Sinogram:
     else:
         dark = dark_level(scan)
         flat = open_beam(scan, dark)
-        # Detectors mark the gaps between their modules with the largest number that they can store.
-        flat[flat > 1e3 * np.nanmedian(flat[:, ::4, ::4], axis=(1, 2), keepdims=True).clip(min=1)] = 0
         if scan.flat is None:
             findings.note("There is no flat field: the detector's brighter edge was taken as the open beam.")
-        elif findings.allows("flat_noise"):
-            quieter, needed = quieter_flat(flat, scan.data, dark)
-            if findings.applies("flat_noise", needed, "The flat field's photon noise was removed."):
-                flat = quieter
-    empty = np.flatnonzero(~(flat > 0).any(axis=(1, 2)))
-    if len(empty) == len(flat):
+        source = "the free beam beside the sample" if scan.flat is None else "the flat field"
+        findings.step(f"Counts{'' if scan.dark is None else ', less the dark field,'} were divided by {source}.")
+    if not (flat > 0).any():
         raise InputError("The flat field shows no beam above the dark level. Check that flat and dark are not swapped.")
-    if len(empty):
-        findings.note(
-            f"{len(empty)} channels saw no beam and read 0, the first being {scan.channels.labels[empty[0]]}."
-        )
     transmission = normalised(scan.data, flat, dark)
-    photons = photons_for(transmission, scan.geometry, flat, dark is not None and are_whole_numbers(scan.data))
-    photons[empty] = NO_BEAM
-    sinogram = from_transmission(transmission, photons, scan.geometry, scan.channels)
+    counts = photon_counts(transmission, scan.geometry, flat, dark is not None and are_whole_numbers(scan.data))
+    sinogram = Sinogram.from_counts(counts, scan.geometry, scan.channels)
+    if (dead := counts.open_beam.max(axis=(1, 2)) == 0).any():
+        note, doubt = without_signal(sinogram, dead)
+        findings.note(note)
+        findings.doubts.append(doubt)
     return replace(sinogram, blind=blind | ~(flat > 0).any(axis=0))

@@ -1,5 +1,6 @@
-"""Filtered backprojection for parallel, fan and cone beams."""
+"""Projection and filtered backprojection for parallel, fan and cone beams."""
 
-from .fbp import Reconstructor
+from .fbp import fbp, fbp_of_splits
+from .operator import Operator
 
-__all__ = ["Reconstructor"]
+__all__ = ["Operator", "fbp", "fbp_of_splits"]

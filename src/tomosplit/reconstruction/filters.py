@@ -41,9 +41,13 @@ def kernel(name: Filter, cutoff: float, zoom: float, differential: bool, oversam
     return np.fft.irfft(response, FREQUENCIES * oversampling) * oversampling
 
 
-def filter_matrix(response: np.ndarray, oversampling: int, samples: range, geometry: Geometry) -> np.ndarray:
+@lru_cache(maxsize=4)
+def filter_matrix(
+    name: Filter, cutoff: float, zoom: float, differential: bool, oversampling: int, samples: range, geometry: Geometry
+) -> np.ndarray:
     """(sample, column) weights, where sample s lies at column s / `oversampling`."""
-    taps, positions = response.astype(np.float32), np.array(samples)[:, None]
+    taps = kernel(name, cutoff, zoom, differential, oversampling).astype(np.float32)
+    positions = np.array(samples)[:, None]
     matrix = taps[positions - oversampling * np.arange(geometry.columns)]
     for edge, side, overhang in zip((0, geometry.columns - 1), (-1, 1), geometry.overhang):
         if overhang < 1:
@@ -55,11 +59,13 @@ def filter_matrix(response: np.ndarray, oversampling: int, samples: range, geome
     return matrix
 
 
+@lru_cache(maxsize=4)
 def footprint_matrix(zoom: float, differential: bool, oversampling: int, samples: range, columns: int) -> np.ndarray:
     """(sample, column) weights that smooth away the voxel grid, whose harmonics start at one cycle per voxel."""
     q = np.fft.rfftfreq(FREQUENCIES, 1 / oversampling)
-    response = (
-        np.cos(np.pi / 2 * np.clip((q * zoom - 0.4) / 0.35, 0, 1)) ** 2 * np.sinc(q) / np.sinc(q / oversampling) ** 2
-    )
+    # The cut starts below the voxels' Nyquist frequency and ends well before their first harmonic.
+    low_pass = np.cos(np.pi / 2 * np.clip((q * zoom - 0.4) / 0.35, 0, 1)) ** 2
+    pixel, spreading = np.sinc(q), np.sinc(q / oversampling) ** 2
+    response = low_pass * pixel / spreading
     taps = np.fft.irfft(response * (2j * np.pi * q if differential else 1)) * oversampling
     return taps.astype(np.float32)[oversampling * np.arange(columns) - np.array(samples)[:, None]]

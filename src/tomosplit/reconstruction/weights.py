@@ -3,11 +3,11 @@
 import numpy as np
 
 from ..data import Geometry
+from ..data.geometry import OFFSET_DETECTOR
 from ..errors import InputError
 
+# A few degrees short of a half turn give streaks. Far fewer give no usable value, and are most often a wrong unit.
 LEAST_SPAN_DEG = 170
-# Below this fraction of the width, the columns seen from one side only hold no sample worth weighting for.
-OFFSET_DETECTOR = 0.05
 
 
 def check_coverage(geometry: Geometry) -> None:
@@ -29,30 +29,24 @@ def arc_start(geometry: Geometry) -> float:
     return float(turn[np.argmax(np.diff(turn, prepend=turn[-1] - 360))])
 
 
-def ray_weights(geometry: Geometry) -> np.ndarray:
-    """(view, column): the angle in radians that a ray stands for, times its share of a line that is measured twice.
+def redundancy_weights(geometry: Geometry) -> np.ndarray:
+    """(view, column): the angle in radians that a ray stands for, times its weight in a line that is measured twice.
 
-    Shares follow smooth windows over the scanned arc and the detector, which covers short scans and off-centre axes
-    alike (Noo et al. 2002, doi:10.1088/0031-9155/47/14/311).
+    That weight is c(ray) / (c(ray) + c(opposite ray)), for a window c that falls smoothly to zero at the ends of each
+    scanned arc and at the edge of an offset detector (Noo et al. 2002, doi:10.1088/0031-9155/47/14/311).
     """
     check_coverage(geometry)
-    angles, span = geometry.angles_deg, geometry.span_deg
-    if span < 360 and geometry.beam == "parallel":
+    angles, gaps = geometry.angles_deg, geometry.gaps_deg
+    if len(gaps) and geometry.beam == "parallel":
         return np.repeat(_intervals(angles, 180)[:, None], geometry.columns, axis=1)
-    own, other = _detector_windows(geometry)
-    if span == 360:
-        return _intervals(angles, 360)[:, None] * own / (own + other)
-    position = (angles - arc_start(geometry) + 1e-9) % 360
-    margin = (span - position.max()) / 2
-    taper = np.clip(span - 180, 10, 40)
-
-    def arc_window(at: np.ndarray) -> np.ndarray:
-        at = (at + margin) % 360
-        return _smooth_step(at / taper) * _smooth_step((span - at) / taper)
-
-    own = own * arc_window(position)[:, None]
-    other = other * arc_window(opposite_angles(geometry) - arc_start(geometry))
-    return _intervals(position, span)[:, None] * own / (own + other)
+    own, opposite = _detector_windows(geometry)
+    own = own * _arc_window(angles, geometry)[:, None]
+    opposite = opposite * _arc_window(opposite_angles(geometry), geometry)
+    # Each gap is closed up to one step, so that the views beside it stand for no more than the others.
+    closed_up = angles % 360
+    for start, end in gaps:
+        closed_up = closed_up - (end - start - geometry.step_deg) * (angles % 360 > start + 1e-3)
+    return _intervals(closed_up, geometry.span_deg)[:, None] * own / (own + opposite)
 
 
 def cosine_weights(geometry: Geometry, rows: slice, differential: bool) -> np.ndarray:
@@ -60,6 +54,18 @@ def cosine_weights(geometry: Geometry, rows: slice, differential: bool) -> np.nd
     heights = (np.arange(geometry.rows)[rows, None] - geometry.source_row) * geometry.convergence
     cosine = 1 / np.sqrt(1 + np.tan(geometry.fan_angles) ** 2 + heights**2)
     return cosine * np.cos(geometry.fan_angles) if differential else cosine
+
+
+def _arc_window(angles_deg: np.ndarray, geometry: Geometry) -> np.ndarray:
+    """Zero in the gaps between the scanned arcs, and one well away from them."""
+    window, half_step = np.ones(angles_deg.shape), geometry.step_deg / 2
+    # A longer taper streaks less, but only the views beyond a half turn can be given up to it.
+    taper = np.clip(geometry.span_deg - 180, 10, 40)
+    for start, end in geometry.gaps_deg:
+        after = (angles_deg - end + half_step) % 360
+        arc = 360 - (end - start) + 2 * half_step
+        window *= _smooth_step(after / taper) * _smooth_step((arc - after) / taper)
+    return window
 
 
 def _intervals(angles_deg: np.ndarray, period: float) -> np.ndarray:
@@ -78,7 +84,7 @@ def _intervals(angles_deg: np.ndarray, period: float) -> np.ndarray:
 def _detector_windows(geometry: Geometry) -> tuple[np.ndarray, np.ndarray]:
     """A window that falls to zero at the detector's edge nearer the axis, at each column and at its mirror image."""
     offset = geometry.axis_offset or 0.0
-    if abs(offset) < OFFSET_DETECTOR * geometry.columns:
+    if abs(offset) < OFFSET_DETECTOR * geometry.columns and not geometry.offset_detector:
         return np.ones(geometry.columns), np.ones(geometry.columns)
     overlap = geometry.columns / 2 - abs(offset)
     towards_edge = (np.arange(geometry.columns) - geometry.axis_column) * np.sign(offset)

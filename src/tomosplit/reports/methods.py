@@ -5,7 +5,7 @@ from importlib.metadata import version
 
 from ..analysis.measuring import Measurement
 from ..data import Result
-from ..recipe import METHOD_TEXTS
+from ..methods import METHODS
 
 
 def methods_paragraph(result: Result, measurements: Sequence[Measurement] = ()) -> str:
@@ -26,7 +26,7 @@ def _from_recipe(result: Result) -> list[str]:
     sentences = ["The scan was processed with tomosplit 0.1.0."]
     sentences += [f"The projections were corrected for {_listed(applied)}."] * bool(applied)
     sentences += [f"It was reconstructed by filtered backprojection with the {recipe.filter} filter."]
-    return sentences + [f"It was denoised by {METHOD_TEXTS[recipe.method]}."] * bool(result.denoised)
+    return sentences + [f"It was denoised by {METHODS[recipe.method].text}."] * bool(result.denoised)
 
 
 def _grid(result: Result) -> str:

@@ -5,20 +5,19 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
 from ..analysis.scoring import Comparison, Entry, against_held_out, against_reference, in_rois
-from ..data import LazyArray, Result, Roi, Scan, Volume
+from ..data import Result, Roi, Scan, Volume
 from ..denoising.splits import split_views
 from ..errors import InputError
 from ..execution.progress import Progress, Update, silent
+from ..methods import COMPARED, METHODS
 from ..pipeline import denoise, prepare, reconstruct
-from ..recipe import DEFAULT_METHODS, Recipe
+from ..recipe import Recipe
 
 
 def compare(
     scan: Scan,
-    methods: Sequence[str] = DEFAULT_METHODS,
+    methods: Sequence[str] = COMPARED,
     reference: Mapping[str, Volume] | None = None,
     rois: Sequence[Roi] = (),
     weights: Sequence[float] = (),
@@ -28,21 +27,22 @@ def compare(
 ) -> Comparison:
     """Score against a `reference` on the same grid. Without one, denoise half the views and score against the rest.
 
-    The methods tv and sir run once for each of `weights`, if any are given.
+    Methods with a penalty run once for each of `weights`, if any are given.
     """
     recipe = (recipe or Recipe()).changed(**settings)
     runs: dict[str, Recipe | None] = {"FBP": None}
-    recipe = prepare(scan, recipe, progress).recipe
+    recipe = recipe.pinned(prepare(scan, recipe, progress).fitted)
     for method in methods:
+        recipe.changed(method=method)  # refuses an unknown name
         swept: dict[str, float | None] = {
-            f"{method} {weight:g}": weight for weight in weights if method in ("tv", "sir")
+            f"{method} {weight:g}": weight for weight in weights if "weight" in METHODS[method].settings
         }
         runs |= {
             label: recipe.changed(method=method, weight=w) for label, w in (swept or {method: recipe.weight}).items()
         }
     held_out = None
     if reference is None:
-        scan, rest = (_with_views(scan, views) for views in split_views(scan.geometry, 2))
+        scan, rest = (scan.with_views(views) for views in split_views(scan.geometry, 2))
         held_out = reconstruct(rest, recipe, progress)
 
     entries: list[Entry] = []
@@ -89,10 +89,3 @@ def _scores(
     if not scores:
         raise InputError(f"The reference holds none of {', '.join(result)}. Choose one of the same kind of scan.")
     return scores
-
-
-def _with_views(scan: Scan, views: np.ndarray) -> Scan:
-    shape = (len(scan.data), len(views), *scan.data.shape[2:])
-    data = LazyArray(shape, lambda box: scan.data[box[0], views[box[1]], box[2], box[3]], scan.data.dtype)
-    flat_views = None if scan.flat_views is None else np.interp(scan.flat_views, views, np.arange(len(views)))
-    return replace(scan, data=data, geometry=scan.geometry[views], flat_views=flat_views)

@@ -8,12 +8,10 @@ import numpy as np
 from ..data import LazyArray, Sinogram
 from ..data.arrays import Box, channel_range, widen
 from ..denoising.splits import choose_splits, pairing, split_views, views_needed
-from ..denoising.training.budget import PRESETS, training_steps
-from ..execution.workspace import MOST_BYTES_IN_MEMORY
 from ..pipeline import Prepared
 from ..preparation.noise import view_noise
 from ..recipe import Recipe
-from ..reconstruction import Reconstructor
+from ..reconstruction import Operator, fbp, fbp_of_splits
 
 # Neighbouring views' noise that is more alike than this breaks Noise2Inverse's assumption noticeably.
 MOST_CORRELATION = 0.15
@@ -31,7 +29,7 @@ class SplitPreview(NamedTuple):
 
 def with_axis(prepared: Prepared, contrast: str, recipe: Recipe) -> Sinogram:
     """A sinogram on the recipe's axis and direction, where it overrides those that were found."""
-    sinogram, found = prepared.sinograms[contrast], prepared.recipe
+    sinogram, found = prepared.sinograms[contrast], prepared.recipe.pinned(prepared.fitted)
     turned = recipe.reverse_rotation is not None and recipe.reverse_rotation != found.reverse_rotation
     offset = found.axis_offset if recipe.axis_offset is None else recipe.axis_offset
     angles = sinogram.geometry.angles_deg * (-1 if turned else 1)
@@ -41,8 +39,7 @@ def with_axis(prepared: Prepared, contrast: str, recipe: Recipe) -> Sinogram:
 def pooled(sinogram: Sinogram) -> Sinogram:
     """The mean over a few of the brightest channels, which shows the sample with little noise."""
     count = len(sinogram.values)
-    photons = np.ones(count) if (counts := sinogram.open_beam()) is None else counts
-    first = int(np.argmax(np.convolve(photons, np.ones(min(count, 16)), "valid")))
+    first = int(np.argmax(np.convolve(sinogram.channel_weights(), np.ones(min(count, 16)), "valid")))
 
     def read(box: Box) -> np.ndarray:
         return sinogram.values[(slice(first, first + 16), *box[1:])].mean(axis=0, keepdims=True)
@@ -51,8 +48,13 @@ def pooled(sinogram: Sinogram) -> Sinogram:
 
 
 def middle_slice(prepared: Prepared, contrast: str, recipe: Recipe) -> np.ndarray:
-    z, run = prepared.grid.slices // 2, Reconstructor(prepared.grid, recipe.filter, recipe.cutoff)
-    return run(pooled(with_axis(prepared, contrast, recipe)), slice(z, z + 1))[0, 0]
+    sinogram = pooled(with_axis(prepared, contrast, recipe))
+    return fbp(_for_slice(prepared, sinogram, recipe, prepared.grid.slices // 2), sinogram.values)[0, 0]
+
+
+def _for_slice(prepared: Prepared, sinogram: Sinogram, recipe: Recipe, z: int) -> Operator:
+    A = Operator(sinogram.geometry, prepared.grid, sinogram.differential, recipe.filter, recipe.cutoff)
+    return A.within(slice(z, z + 1))
 
 
 def split_preview(prepared: Prepared, contrast: str, recipe: Recipe, channel: int, z: int) -> SplitPreview:
@@ -60,9 +62,10 @@ def split_preview(prepared: Prepared, contrast: str, recipe: Recipe, channel: in
     geometry, one = sinogram.geometry, sinogram.with_values(channel_range(sinogram.values, slice(channel, channel + 1)))
     count = recipe.splits_for(sinogram.differential) or choose_splits(geometry, grid)
     views = split_views(geometry, count)
-    splits = Reconstructor(grid, recipe.filter, recipe.cutoff).splits(one, views, slice(z, z + 1))[:, 0, 0]
+    A = _for_slice(prepared, sinogram, recipe, z)
+    splits = fbp_of_splits(A, one.values, views)[:, 0, 0].numpy()
     given, target = (np.tensordot(weights[0], splits, 1) for weights in pairing(count, recipe.strategy))
-    rows = geometry.rows_for(grid, slice(z, z + 1))
+    rows = A.rows
     nearby, own = widen(slice(channel, channel + 1), 8, len(sinogram.values))
     lines = sinogram.values[nearby, :, (rows.start + rows.stop) // 2][:, :, None]
     verdicts = _sampling(min(map(len, views)), views_needed(geometry, grid), count), _independence(lines, sinogram)
@@ -97,30 +100,3 @@ def _independence(lines: np.ndarray, sinogram: Sinogram) -> str:
         f"Neighbouring views correlate by {correlation:.2f}. Unless the scan is nearly free of noise, that is lag or "
         "smoothing, and some noise will stay."
     )
-
-
-def estimate(prepared: Prepared, recipe: Recipe) -> tuple[float, float]:
-    """Seconds on two processor cores, and bytes of memory, each to within a factor of about two."""
-    budget, contrasts = PRESETS[recipe.preset], len(prepared.sinograms)
-    first = next(iter(prepared.sinograms.values()))
-    channels, views = first.values.shape[:2]
-    voxels = float(np.prod(prepared.grid.shape, dtype=float))
-    passes = voxels * views * channels / 3e9 + first.values.size / 6e7
-    own = (training_steps(recipe.preset, prepared.grid, contrasts) if recipe.steps is None else recipe.steps) * (
-        not recipe.model
-    )
-    own_seconds = own * 0.016 * (budget.width / 16) ** 1.5 * budget.batch_size / 8
-    published = (recipe.steps or budget.published_steps) * 0.04
-    # The search for a penalty's weight solves a few channels and slices six times over.
-    search = 6 * min(1, 4 / channels) * min(1, 7 / prepared.grid.slices)
-    seconds = {
-        "auto": own_seconds + 2 * passes + voxels * budget.orientations * 1e-6,
-        "n2i": own_seconds + 2 * passes + voxels * channels * budget.orientations * 1e-6,
-        "block-unet": published + voxels * channels * (3e-6 if prepared.grid.slices >= 16 else 6e-7),
-        "msd": published + voxels * channels * 5e-6,
-        "tv": 2.5 * passes * ((recipe.iterations or budget.iterations) + 9) * (1 + search * (not recipe.weight)),
-        "bm3d": voxels * channels * 1e-4,
-    }
-    alike = {"low2high": "block-unet", "sir": "tv"}.get(recipe.method, recipe.method)
-    memory = 1.2e9 + min(8 * voxels * channels, MOST_BYTES_IN_MEMORY) * contrasts + min(6 * first.values.size, 1e9)
-    return 2 + contrasts * (passes + seconds.get(alike, passes)), memory

@@ -9,7 +9,7 @@ from scipy import fft
 from ...data import Array, LazyArray, Sinogram, blocks
 from ...data.arrays import moved, widen
 from ...preparation.noise import sample_rows, view_noise
-from ...reconstruction import Reconstructor
+from ...reconstruction import Operator, fbp
 from ..networks.inference import read_inputs
 
 # The noise level is known to some percent, and a change within this factor of it is kept whole.
@@ -18,29 +18,27 @@ PROBED_VOXELS = 2**17
 NUDGE = 0.3
 
 
-def streak_free_noise(
-    sinogram: Sinogram, reconstruct: Reconstructor, slab: slice, rng: np.random.Generator
-) -> np.ndarray:
+def streak_free_noise(sinogram: Sinogram, A: Operator, slab: slice, rng: np.random.Generator) -> np.ndarray:
     """(channel, z, y, x): a sample of the reconstruction's noise, which a difference of splits is only with streaks.
 
     Differences between neighbouring views hold the noise, and also the sample's moving edges. Those appear only at
     high frequencies along the columns, where noise never exceeds its low-frequency level, so the excess is cut off.
     """
     geometry = sinogram.geometry
-    rows = geometry.rows_for(reconstruct.grid, slab)
+    rows = A.within(slab).rows
     spectrum = fft.dct(view_noise(sinogram.values[:, :, rows], geometry, 6), axis=-1, norm="ortho")
     bands = blocks(geometry.columns, geometry.columns / 12)
     power = np.stack([np.mean(spectrum[..., band] ** 2, axis=(1, 2, 3)) for band in bands], axis=1) + 1e-30
     gains = np.sqrt(np.minimum.accumulate(power, axis=1) / power)
     spectrum *= np.repeat(gains, [band.stop - band.start for band in bands], axis=1)[:, None, None]
-    ranks = np.argsort(np.argsort(geometry.angles_deg, kind="stable"))
+    ranks = geometry.angle_ranks
     noise = fft.idct(spectrum, axis=-1, norm="ortho")[:, np.clip(ranks - 3, 0, spectrum.shape[1] - 1)]
     noise *= rng.choice(np.array([-1, 1], np.float32), (len(geometry), 1, 1))
 
     def read(box: tuple[slice, ...]) -> np.ndarray:
         return noise[box[0], box[1], moved(box[2], -rows.start), box[3]]
 
-    return reconstruct(sinogram.with_values(LazyArray(sinogram.values.shape, read)), slab)
+    return fbp(A.within(slab), LazyArray(sinogram.values.shape, read))
 
 
 class Verdict(NamedTuple):

@@ -11,7 +11,7 @@ from ...data.arrays import Box, moved, widen
 from ...execution.progress import Progress, part_of, track
 from ...execution.workspace import SLAB_VALUES, Arrays, Workspace, slabs
 from ...preparation.noise import view_noise
-from ...reconstruction import Reconstructor
+from ...reconstruction import Operator, fbp, fbp_of_splits
 from ..splits import mean_and_noise, split_views
 from .rare import (
     GROUPS,
@@ -40,7 +40,7 @@ def restore(
     splits: Array,
     basis: np.ndarray,
     left: Sinogram | None,
-    reconstruct: Reconstructor,
+    A: Operator,
     workspace: Workspace,
     progress: Progress,
 ) -> Restored:
@@ -55,7 +55,7 @@ def restore(
         # A component that is nearly empty gave the basis and the network too little to learn from.
         first, second, third = (part_of(STAGE, index, 3, report) for index in range(3))
         lone = lone_blobs(plain, noise, voxels, first)
-        blobs, patches = _left_out(left, basis, lone, reconstruct, wide, voxels, second) if left else (lone, [])
+        blobs, patches = _left_out(left, basis, lone, A, wide, voxels, second) if left else (lone, [])
         overflow = len(blobs) >= MOST_BLOBS
 
         def put_back(blob: Blob, part: slice, core: np.ndarray | float = 0.0) -> None:
@@ -103,7 +103,7 @@ def _left_out(
     left: Sinogram,
     basis: np.ndarray,
     known: list[Blob],
-    reconstruct: Reconstructor,
+    A: Operator,
     slab: slice,
     voxels: int,
     progress: Progress,
@@ -113,14 +113,18 @@ def _left_out(
     channel_noise = view_noise(middle_row, left.geometry, 1).std(axis=(1, 2, 3))
     groups, steady = channel_groups(channel_noise), partial(steadied, left.channels, channel_noise, basis)
     reading, searching, rebuilding, patching = (part_of(STAGE, index, 4, progress) for index in range(4))
-    halves = reconstruct.splits(_grouped(left, groups, reading), split_views(left.geometry, 2), slab, reading)
+    halves = (
+        fbp_of_splits(A.within(slab), _grouped(left, groups, reading).values, split_views(left.geometry, 2), reading)
+        .cpu()
+        .numpy()
+    )
     grouped, noise = halves.mean(axis=0), (halves[0] - halves[1]) / 2
     scale = noise.std(axis=(1, 2, 3), keepdims=True) + 1e-30
     grouped, noise = grouped / scale, noise / scale
     blobs, patches = find_blobs(grouped, noise, voxels, searching) + known, []
     if blobs:
         around = _around([blob.box for blob in blobs])
-        every_channel = reconstruct(left, (moved(around[0], slab.start), *around[1:]), rebuilding)
+        every_channel = fbp(A.within((moved(around[0], slab.start), *around[1:])), left.values, rebuilding)
     for blob in track(blobs, STAGE, patching):
         within = (slice(None), *blob.box)
         local = every_channel[(slice(None), *(moved(a, -b.start) for a, b in zip(blob.box, around)))]

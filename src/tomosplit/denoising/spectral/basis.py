@@ -70,7 +70,7 @@ def explains(sinogram: Sinogram, basis: np.ndarray, seed: int, progress: Progres
 
 def _sample_cells(sinogram: Sinogram, rng: np.random.Generator, progress: Progress) -> _Cells:
     """A random sample of cells, from bands of rows all over the detector."""
-    assert sinogram.transmission is not None and sinogram.photons is not None
+    assert sinogram.counts is not None
     channels, views, rows, columns = sinogram.values.shape
     pairs, height = min(views // 2, 4 if rows < 4 else 2), min(rows, 4)
     width = min(columns, 8 if rows < 4 else 4)
@@ -78,7 +78,7 @@ def _sample_cells(sinogram: Sinogram, rng: np.random.Generator, progress: Progre
     wanted = max(SAMPLE_VALUES // (channels * 2 * pairs * height * width), 256)
     bands = np.unique(np.linspace(0, counts_of[1] - 1, min(counts_of[1], 24)).round().astype(int))
     per_band = min(counts_of[0] * counts_of[2], -(-wanted // len(bands)))
-    order = np.argsort(sinogram.geometry.angles_deg, kind="stable")
+    order = sinogram.geometry.angle_order
     counts, photons = [], []
     for band in track(bands.tolist(), STAGE, lambda update: progress(Update(STAGE, 0))):
         first_view, first_column = np.divmod(rng.permutation(counts_of[0] * counts_of[2])[:per_band], counts_of[2])
@@ -86,8 +86,8 @@ def _sample_cells(sinogram: Sinogram, rng: np.random.Generator, progress: Progre
         view = order[first_view[:, None, None] * 2 * pairs + 2 * pair + half]
         column = first_column[:, None, None] * width + column
         within = slice(band * height, (band + 1) * height)
-        photons.append(sinogram.photons[:, within][:, row, column])
-        counts.append(sinogram.transmission[:, :, within][:, view, row, column].clip(min=0) * photons[-1])
+        photons.append(sinogram.counts.open_beam[:, within][:, row, column])
+        counts.append(sinogram.counts.transmission[:, :, within][:, view, row, column].clip(min=0) * photons[-1])
     return _Cells(
         *(torch.from_numpy(np.concatenate(parts, axis=1)).float().contiguous() for parts in (counts, photons))
     )

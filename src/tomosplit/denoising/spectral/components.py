@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import torch
 
-from ...data import LazyArray, Sinogram, blocks
+from ...data import LazyArray, PhotonCounts, Sinogram, blocks
 from ...data.arrays import Box
 from ...execution.progress import Progress, track
 from ...execution.workspace import SLAB_VALUES, Workspace
@@ -23,7 +23,7 @@ def as_counts(sinogram: Sinogram) -> tuple[Sinogram, float]:
     Line integrals whose noise is not that of counts are scaled until the exponential is straight. The Poisson fit is
     then plain weighted least squares.
     """
-    if sinogram.transmission is not None:
+    if sinogram.counts:
         return sinogram, 1.0
     geometry = sinogram.geometry
     factor = 0.05 / max(
@@ -32,7 +32,7 @@ def as_counts(sinogram: Sinogram) -> tuple[Sinogram, float]:
     values = LazyArray(sinogram.values.shape, lambda box: sinogram.values[box] * np.float32(factor))
     transmission = LazyArray(values.shape, lambda box: np.exp(-values[box]))
     photons = np.ones((1, geometry.rows, geometry.columns)) * effective_photons(transmission, geometry)[:, None, None]
-    return replace(sinogram, values=values, transmission=transmission, photons=photons.astype(np.float32)), factor
+    return replace(sinogram, values=values, noise=PhotonCounts(transmission, photons.astype(np.float32))), factor
 
 
 def fit_components(
@@ -43,10 +43,10 @@ def fit_components(
     group = GROUP_VALUES if device.type == "cpu" else SLAB_VALUES
 
     def fit(band: slice, report: Progress) -> np.ndarray:
-        assert sinogram.transmission is not None and sinogram.photons is not None
+        assert sinogram.counts is not None
         spectra = torch.from_numpy(basis).float().to(device)
-        photons = torch.from_numpy(np.array(sinogram.photons[:, None, band], np.float32)).to(device)
-        counts = torch.from_numpy(sinogram.transmission[:, :, band]).to(device).clamp(min=0).mul_(photons)
+        photons = torch.from_numpy(np.array(sinogram.counts.open_beam[:, None, band], np.float32)).to(device)
+        counts = torch.from_numpy(sinogram.counts.transmission[:, :, band]).to(device).clamp(min=0).mul_(photons)
         fitted = [
             fit_rays(counts[:, part].flatten(1), photons.expand_as(counts[:, part]).flatten(1), spectra).amounts
             for part in track(blocks(views, group / photons.numel()), STAGE, report)
@@ -61,10 +61,13 @@ def leftover(sinogram: Sinogram, basis: np.ndarray, components: Sinogram) -> Sin
     """The line integrals that the components leave unexplained, without the bias of a logarithm of few counts."""
 
     def read(box: Box) -> np.ndarray:
-        assert sinogram.transmission is not None and sinogram.photons is not None
+        assert sinogram.counts is not None
         amounts = torch.from_numpy(components.values[(slice(None), *box[1:])])
-        photons = torch.from_numpy(np.array(sinogram.photons[box[0], None, box[2], box[3]], np.float32))
-        transmission, spectra = torch.from_numpy(sinogram.transmission[box]), torch.from_numpy(basis[box[0]]).float()
+        photons = torch.from_numpy(np.array(sinogram.counts.open_beam[box[0], None, box[2], box[3]], np.float32))
+        transmission, spectra = (
+            torch.from_numpy(sinogram.counts.transmission[box]),
+            torch.from_numpy(basis[box[0]]).float(),
+        )
         values = torch.empty_like(transmission)
         for views in blocks(values.shape[1], GROUP_VALUES / photons.numel()):
             counts = transmission[:, views].clamp(min=0).mul_(photons)

@@ -13,8 +13,7 @@ from torch import Tensor
 
 from ...execution.progress import Progress, StopTraining, Update
 from ...execution.workspace import Arrays, Workspace
-from ..devices import has_bfloat16
-from ..networks.network import Network
+from ..networks.network import Network, has_bfloat16
 from .optimiser import Optimiser
 from .patches import Batch, Patches
 
@@ -34,6 +33,10 @@ class History:
     held_out_loss: list[float] = field(default_factory=list)
     kept_step: int = 0
     stopped: bool = False
+
+    @property
+    def stopped_after(self) -> int | None:
+        return self.steps[-1] if self.stopped else None
 
 
 def one_cycle(step: int, steps: int) -> float:

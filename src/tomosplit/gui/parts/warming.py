@@ -12,6 +12,7 @@ from pathlib import Path
 
 @cache
 def load_pipeline() -> None:
+    _preload("torch", "lib/libtorch.so")
     _preload("llvmlite", "binding/libllvmlite.so")
     _import("tomosplit.runs.preview")
     _import("tomosplit.io.scans.loading")
@@ -19,8 +20,7 @@ def load_pipeline() -> None:
 
 @cache
 def load_methods() -> None:
-    _preload("torch", "lib/libtorch.so")
-    _import("tomosplit.denoising.methods.registry")
+    _import("tomosplit.denoising.methods.default")
 
 
 def _preload(package: str, library: str) -> None:

@@ -9,7 +9,7 @@ import tomosplit
 
 from ... import io
 from ...execution.progress import Progress
-from ...recipe import DEFAULT_METHODS, METHOD_TEXTS
+from ...methods import COMPARED, METHODS
 from ..inspect.regions import Regions
 from ..parts.widgets import button, entry, row, stack
 from .session import Session
@@ -19,12 +19,12 @@ class CompareBox(QWidget):
     def __init__(self, session: Session, regions: Regions):
         super().__init__()
         self.session, self.regions, self.report = session, regions, b""
-        self.methods, boxes = {name: QCheckBox(name) for name in METHOD_TEXTS}, QWidget()
+        self.methods, boxes = {name: QCheckBox(name) for name in METHODS}, QWidget()
         grid = QGridLayout(boxes)
         grid.setContentsMargins(0, 0, 0, 0)
         for index, (name, box) in enumerate(self.methods.items()):
-            box.setChecked(name in DEFAULT_METHODS)
-            box.setToolTip(METHOD_TEXTS[name])
+            box.setChecked(name in COMPARED)
+            box.setToolTip(METHODS[name].text)
             grid.addWidget(box, *divmod(index, 4))
         self.weights = entry("auto, or 0.5, 1, 2", "Run tv and sir once for each of these penalty weights")
         self.reference = entry("held-out views", "A high-dose result on the same grid")

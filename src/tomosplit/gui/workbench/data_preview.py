@@ -66,14 +66,14 @@ class DataPreview(QWidget):
             refill(self.contrast, prepared.sinograms)
             self.contrast.setVisible(len(prepared.sinograms) > 1)
             self.axis.fields["axis_offset"].native.setPlaceholderText(
-                f"auto: {prepared.recipe.axis_offset:+.2f} columns"
+                f"auto: {prepared.fitted['axis_offset']:+.2f} columns"
             )
         self.refresh()
 
     def _nudge(self, step: float) -> None:
         recipe, prepared = self.session.recipe(), self.session.prepared
         if recipe and prepared:
-            offset = prepared.recipe.axis_offset if recipe.axis_offset is None else recipe.axis_offset
+            offset = prepared.fitted["axis_offset"] if recipe.axis_offset is None else recipe.axis_offset
             self.kind.setCurrentIndex(0)
             self.session.set_settings({"axis_offset": round((offset or 0) + step, 3)})
 
@@ -99,7 +99,7 @@ class DataPreview(QWidget):
                 return partial(self._show, images, square=False)
             images = {"Middle slice, FBP": tomosplit.runs.preview.middle_slice(prepared, contrast, recipe)}
             if kind == 2:
-                raw: Recipe = prepared.recipe.with_corrections(False)
+                raw: Recipe = prepared.recipe.pinned(prepared.fitted).with_corrections(False)
                 images = {
                     "Before": tomosplit.runs.preview.middle_slice(
                         tomosplit.pipeline.prepare(scan, raw, progress), contrast, recipe

@@ -15,7 +15,8 @@ from ... import io
 from ...analysis.derived import DERIVING, check_bath, with_derived
 from ...data import Result, Roi, Scan
 from ...execution.progress import Progress, Update
-from ...recipe import METHOD_TEXTS, Recipe
+from ...methods import METHODS
+from ...recipe import Recipe
 from ..inspect.regions import Regions
 from ..parts.plots import INK, Pictures, Plot
 from ..parts.warming import load_methods, load_pipeline
@@ -120,10 +121,10 @@ class DenoiseTab(QWidget):
     def refresh(self) -> None:
         recipe, prepared = self.session.recipe(), self.session.prepared
         if recipe:
-            text = METHOD_TEXTS[recipe.method]
+            text = METHODS[recipe.method].text
             self.about.setText(f"{text[0].upper()}{text[1:]}.")
             if prepared:
-                seconds, memory = tomosplit.runs.preview.estimate(prepared, recipe)
+                seconds, memory = tomosplit.runs.estimates.estimate(prepared, recipe)
                 self.about.setText(
                     f"{self.about.text()}\nRoughly {duration(seconds)} on two cores, and {memory / 1e9:.1f} GB."
                 )

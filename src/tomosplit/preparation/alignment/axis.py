@@ -1,136 +1,100 @@
-"""Find the rotation axis and the direction of rotation from rays that were measured twice."""
+"""Settle the axis and the direction of rotation, and say so where the data do not."""
 
 from dataclasses import replace
 
 import numpy as np
-from scipy import fft, ndimage, optimize
 
 from ...data import Geometry, Sinogram
-from ...reconstruction.weights import arc_start, check_coverage, opposite_angles
-from ..noise import sample_rows, view_noise
+from ...reconstruction.weights import check_coverage
+from ..findings import Doubt, Findings
+from .half_turn import HalfTurn
+from .lines import central_rows, pooled_lines
+from .opposites import OppositeRays, farthest_offset
 
-SMOOTHING_COLUMNS = 1.5
-# The fraction of the detector's width, next to either edge, in which the axis is not sought.
-EDGE = 0.06
 # The file's direction stands unless the other one's misfit is smaller by this factor and by more than chance.
 CLEARLY_BETTER = 0.95
+# Above this misfit, opposite rays are hardly more alike than any two.
+UNRELATED = 0.7
+# An axis that is off by more than this many columns visibly doubles edges.
+OFF_COLUMNS = 0.75
 
 
-def align(sinogram: Sinogram, axis_offset: float | None, reverse: bool | None) -> tuple[float, bool]:
-    """The axis offset, and whether the angles must be negated. What is given is kept."""
-    geometry = sinogram.geometry
+def symmetry(lines: np.ndarray, geometry: Geometry, differential: bool) -> OppositeRays | HalfTurn:
+    """What (line, view, column) values say about the axis. Opposite differential views are mirrored and negated."""
+    fan_deg = np.rad2deg(np.ptp(geometry.fan_angles))
+    folded = np.ptp(geometry.angles_deg) > 200 and len(geometry.gaps_deg) > 1
+    few_opposites = geometry.span_deg < (200 if geometry.beam == "parallel" else 184 - fan_deg / 2) and not folded
+    return (HalfTurn if few_opposites else OppositeRays)(lines, geometry, -1 if differential else 1)
+
+
+def find_axis(sinogram: Sinogram, findings: Findings) -> Geometry:
+    """With the axis and the direction. What the user gave is kept, and what the file gave unless it is wrong."""
+    recipe, geometry = findings.recipe, replace(sinogram.geometry, roll_deg=findings.recipe.roll_deg or 0.0)
     check_coverage(geometry)
-    if geometry.beam == "parallel":
-        reverse = bool(reverse)
-    if axis_offset is not None and reverse is not None:
-        return axis_offset, reverse
-    lines = _lines(sinogram)
-    sign = -1 if sinogram.differential else 1
-    if geometry.beam == "parallel" and geometry.span_deg < 200:
-        return round(_half_turn_offset(lines, geometry, sign), 3), bool(reverse)
+    given = geometry.axis_offset if recipe.axis_offset is None else recipe.axis_offset
+    replace(geometry, axis_offset=given)  # refuses an axis outside the detector
+    undirected = recipe.reverse_rotation is None and geometry.beam != "parallel"
+    directions = (False, True) if undirected else (bool(recipe.reverse_rotation),)
+    turned = {
+        negate: replace(geometry, angles_deg=geometry.angles_deg * (-1 if negate else 1)) for negate in directions
+    }
+    if given is not None and not undirected and not findings.allows("checks"):
+        findings.fitted |= {"axis_offset": given, "reverse_rotation": directions[0]}
+        return replace(turned[directions[0]], axis_offset=given)
 
-    found = {}
-    for negate in (False, True) if reverse is None else (reverse,):
-        misfit = _Misfit(lines, replace(geometry, angles_deg=geometry.angles_deg * (-1 if negate else 1)), sign)
-        offset = misfit.best_offset() if axis_offset is None else axis_offset
-        found[negate] = (offset, *misfit.with_count(offset))
-    if reverse is None:
-        (_, kept, count), (_, negated, _) = found[False], found[True]
-        reverse = bool(negated < kept * min(CLEARLY_BETTER, 1 - 12 / np.sqrt(count)))
-    return round(found[reverse][0], 3), reverse
-
-
-def _lines(sinogram: Sinogram) -> np.ndarray:
-    """(line, view, column): a few smoothed sinograms, each a noise-weighted mean of all channels."""
-    geometry = sinogram.geometry
-    middle, rows = np.clip(geometry.source_row, 0, geometry.rows - 1), sample_rows(geometry.rows, 8)
-    if geometry.beam == "cone":
-        # Opposite rays coincide only near the source's plane: keep the rows where they part by under a row or so.
-        reach = min(middle, geometry.rows - 1 - middle, max(1.0, 1 / (geometry.columns * geometry.convergence)))
-        rows = np.unique(np.round(middle + np.linspace(-reach, reach, 8)).astype(int)).tolist()
-    lines = []
-    for row in rows:
-        values = sinogram.values[:, :, row : row + 1]
-        weights = 1 / (np.mean(view_noise(values, geometry, 2) ** 2, axis=(1, 2, 3)) + 1e-12)
-        lines.append(np.tensordot(weights / weights.sum(), values[:, :, 0], 1))
-    return ndimage.gaussian_filter1d(np.array(lines, np.float32), SMOOTHING_COLUMNS, axis=2, mode="nearest")
+    lines = pooled_lines(replace(sinogram, geometry=geometry), central_rows(sinogram))
+    views = {negate: symmetry(lines, own, sinogram.differential) for negate, own in turned.items()}
+    offsets = {negate: round(own.best_offset(), 3) if given is None else given for negate, own in views.items()}
+    reverse = directions[0]
+    if undirected:
+        (kept, count), (negated, _) = (views[negate].misfit(offsets[negate]) for negate in directions)
+        if reverse := bool(
+            negated < kept * min(CLEARLY_BETTER, 1 - 12 / np.sqrt(count)) and _matches(views[True], offsets[True])
+        ):
+            findings.note("The data show the opposite direction of rotation, so the angles were negated.")
+    offset = offsets[reverse]
+    if given is None:
+        offset = _if_found(views[reverse], offset, geometry, findings)
+    elif findings.allows("checks"):
+        offset = _if_confirmed(views[reverse], given, geometry, findings)
+    findings.fitted |= {"axis_offset": offset, "reverse_rotation": reverse}
+    return replace(turned[reverse], axis_offset=offset)
 
 
-class _Misfit:
-    """How much rays differ from their opposites for a trial axis, relative to how much they vary."""
-
-    def __init__(self, lines: np.ndarray, geometry: Geometry, sign: int):
-        self.start, self.closed = arc_start(geometry), geometry.span_deg == 360
-        position, first = np.unique((geometry.angles_deg - self.start + 1e-9) % 360, return_index=True)
-        self.geometry, self.sign = geometry[first], sign
-        self.position, lines = position, lines[:, first]
-        if self.closed:
-            self.position, lines = np.append(position, 360), np.concatenate([lines, lines[:, :1]], axis=1)
-        # Smoothing along views as well makes the noise the same wherever it is interpolated.
-        self.lines = ndimage.gaussian_filter1d(lines, 1.0 if self.closed else 0.5, axis=1, mode="nearest")
-        self.splines = ndimage.spline_filter1d(self.lines, 3, axis=2, mode="mirror", output=np.float32)
-
-    def with_count(self, offset: float, stride: int = 1) -> tuple[float, int]:
-        geometry = replace(self.geometry[::stride], axis_offset=offset)
-        mirrored = 2 * geometry.axis_column - np.arange(geometry.columns)
-        seen = np.flatnonzero((mirrored >= 1) & (mirrored < geometry.columns - 2))
-        at = (opposite_angles(geometry)[:, seen] - self.start) % 360
-        view, column = np.nonzero(at <= self.position[-1])
-        if len(view) < 8:
-            return np.inf, 1
-        index = np.interp(at[view, column], self.position, np.arange(len(self.position)))
-        below = np.minimum(index.astype(int), len(self.position) - 2)
-        left, t = mirrored[seen[column]].astype(int), mirrored[0] % 1
-        cubic = np.array([(1 - t) ** 3, 3 * t**3 - 6 * t**2 + 4, 3 * t * (1 + t - t**2) + 1, t**3]) / 6
-        lower, upper = (
-            sum(weight * self.splines[:, below + step, left + tap - 1] for tap, weight in enumerate(cubic))
-            for step in (0, 1)
-        )
-        own, opposite = self.lines[:, view * stride, seen[column]], lower + (index - below) * (upper - lower)
-        spread = own.var(axis=1).sum() + opposite.var(axis=1).sum() + 1e-30
-        return float(np.mean((own - self.sign * opposite) ** 2, axis=1).sum() / spread), own.size
-
-    def best_offset(self) -> float:
-        """Scan the whole range coarsely, then refine."""
-        reach = (0.5 - EDGE) * self.geometry.columns - 1
-        trials = np.linspace(-reach, reach, 2 * int(np.clip(reach / 2, 4, 48)) + 1)
-        stride = max(1, len(self.position) // 24) if self.closed else 1
-        # The small penalty settles a featureless scan on the middle.
-        costs = [self.with_count(offset, stride)[0] + 1e-6 * abs(offset) / reach for offset in trials]
-        best, step = trials[np.argmin(costs)], trials[1] - trials[0]
-        stride = max(1, self.lines.size // 400_000) if self.closed else 1
-        bounds = max(best - step, -reach), min(best + step, reach)
-        fit = optimize.minimize_scalar(
-            lambda offset: self.with_count(offset, stride)[0], bounds=bounds, method="bounded", options={"xatol": 2e-3}
-        )
-        return float(fit.x)
+def _matches(views: OppositeRays | HalfTurn, offset: float) -> bool:
+    """The better of two directions may still be a bad match, and is then no reason to doubt the file."""
+    return views.contradiction(offset) < 0.1
 
 
-def _half_turn_offset(lines: np.ndarray, geometry: Geometry, sign: int) -> float:
-    """The axis of a parallel half turn (Vo et al. 2014, doi:10.1364/OE.22.019078).
+def _is_found(views: OppositeRays | HalfTurn, offset: float, columns: int) -> bool:
+    """Whether the rays match at this axis, and clearly better than a little way to either side."""
+    reach, misfit = farthest_offset(columns), views.misfit(offset)[0]
+    beside = (np.clip(offset + side * max(2, columns / 16), -reach - 1, reach + 1) for side in (-1, 1))
+    return misfit < UNRELATED and abs(offset) < reach - 0.25 and all(views.misfit(x)[0] > 1.1 * misfit for x in beside)
 
-    The half turn and its mirror image join into a full sinogram. With the right axis there is no step at the joins,
-    and so no energy at the angular frequencies that a sample within the field of view cannot reach.
-    """
-    columns, position = geometry.columns, (geometry.angles_deg - arc_start(geometry) + 1e-9) % 360
-    position, first = np.unique(position, return_index=True)
-    views = round(180 / np.median(np.diff(position)))
-    index = np.interp(np.arange(views) * 180 / views, position, np.arange(len(position)))
-    below = np.minimum(index.astype(int), len(position) - 2)
-    lines = lines[:, first]
-    lines = lines[:, below] + (index - below)[:, None] * (lines[:, below + 1] - lines[:, below])
-    edges = (lines[..., :1] + lines[..., -1:]) / 2
-    taper = np.clip(np.minimum(np.arange(columns), np.arange(columns)[::-1]) / (0.03 * columns), 0, 1)
-    length = fft.next_fast_len(2 * columns)
-    spectrum = fft.fft(fft.rfft((lines - edges) * taper, length, axis=2), 2 * views, axis=1)
-    k, omega = fft.fftfreq(2 * views, 1 / (2 * views))[:, None], 2 * np.pi * fft.rfftfreq(length)
-    empty = (np.abs(k) > 0.55 * columns * omega + 3) * np.where(k % 2, -1.0, 1.0)
-    cross = sign * (empty * spectrum * np.roll(spectrum[:, ::-1], 1, axis=1)).sum(axis=(0, 1))
-    # Differential data have had their high frequencies raised already.
-    cross *= omega if sign > 0 else 1
-    # energy[s] is the part of that energy which depends on the axis, for an axis at column s / (2 * fine).
-    fine = 64
-    energy = fft.irfft(cross, length * fine)[: 2 * fine * columns]
-    offsets = np.arange(len(energy)) / (2 * fine) - (columns - 1) / 2
-    allowed = np.abs(offsets) < (0.5 - EDGE) * columns
-    return float(offsets[allowed][np.argmin(energy[allowed])]) if np.ptp(energy) else 0.0
+
+def _if_found(views: OppositeRays | HalfTurn, offset: float, geometry: Geometry, findings: Findings) -> float:
+    if _is_found(views, offset, geometry.columns):
+        findings.step("The rotation axis was located from the symmetry of opposing views.")
+        findings.fitted["axis_found"] = True
+        return offset
+    findings.note("The data do not show where the axis is, so the detector's middle was assumed. Give the axis offset.")
+    findings.doubts.append(Doubt("an unknown axis"))
+    return 0.0
+
+
+def _if_confirmed(views: OppositeRays | HalfTurn, given: float, geometry: Geometry, findings: Findings) -> float:
+    misfit = views.misfit(given)[0]
+    reach = farthest_offset(geometry.columns)
+    if abs(given) > reach or all(views.misfit(given + side)[0] > misfit for side in (-OFF_COLUMNS, OFF_COLUMNS)):
+        return given
+    own = round(views.best_offset(), 3)
+    clear = _is_found(views, own, geometry.columns) and views.misfit(own)[0] < 0.7 * misfit
+    if not clear or abs(own - given) < OFF_COLUMNS:
+        return given
+    if findings.recipe.axis_offset is None:
+        findings.note(f"The file's axis offset is {given:+.2f}, but the data show {own:+.2f}, which was used.")
+        return _if_found(views, own, geometry, findings)
+    findings.note(f"The axis offset is set to {given:+.2f}, but the data show {own:+.2f}. Is it another scan's?")
+    findings.doubts.append(Doubt("an axis that the data contradict"))
+    return given

@@ -12,20 +12,43 @@ import numpy as np
 from scipy import linalg, ndimage
 from scipy.sparse.linalg import LinearOperator, cg
 
-from ...data import Geometry
+from ...data import Geometry, Sinogram
+from ...data.contrasts import contrast_title
+from ..correction import Context, Corrected
+from ..overview import SECTORS
 
+# The third difference, which a smooth profile hardly passes, and the factor by which it raises white noise's variance.
 TAPS = np.array([-1.0, 3.0, -3.0, 1.0])
 GAIN = float(TAPS @ TAPS)
 # The median of a squared normal deviate, widened for a variance that is itself estimated.
 CHANCE = 0.55
-OUTLIER = 6.0
+# Standard deviations from which one pixel's roughness is a ring of its own, and from which two facing ones are a wall.
+OUTLIER, FACING = 6.0, 3.5
+# A round sample's profile is rough by up to this share of its slope. Larger values miss faint rings.
+CURVING = 0.03
 # On fewer columns than this, a centred sample's own curvature would pass for broad rings.
 LEAST_COLUMNS = 128
 
 
-def ring_offsets(sectors: np.ndarray, geometry: Geometry) -> np.ndarray | None:
+def rings(sinogram: Sinogram, context: Context) -> Corrected[Sinogram] | None:
+    """First the error that all channels share, then what each group of channels has beyond that."""
+    overview, geometry = context.overview(sinogram), sinogram.geometry
+    offsets = np.zeros((len(sinogram.values), 1, geometry.rows, geometry.columns), np.float32)
+    if (shared := ring_offsets(overview.line_integrals(overview.pooled()), geometry, context.forced)) is not None:
+        offsets += shared
+    for group, sectors, share in zip(overview.groups, overview.sectors, overview.shares):
+        if 0 < share < 0.999:
+            rest = overview.line_integrals(sectors, share / SECTORS) - offsets[group.start]
+            offsets[group] += 0 if (own := ring_offsets(rest, geometry)) is None else own
+    offsets[sinogram.channel_weights() == 0] = 0
+    if not offsets.any():
+        return None
+    return Corrected(sinogram.minus(offsets), f"Rings were removed from {contrast_title(sinogram.contrast)}.")
+
+
+def ring_offsets(sectors: np.ndarray, geometry: Geometry, forced: bool = False) -> np.ndarray | None:
     """(row, column) errors from (sector, row, column) line integrals, or None where they are within the noise."""
-    offsets = _at_one_scale(sectors, geometry)
+    offsets = _at_one_scale(sectors, geometry, forced)
     # Where there are rings, a wide detector is searched for broader ones too.
     for width in (width for width in (2, 4) if offsets is not None and geometry.columns >= LEAST_COLUMNS * width):
         count = geometry.columns // width
@@ -37,14 +60,14 @@ def ring_offsets(sectors: np.ndarray, geometry: Geometry) -> np.ndarray | None:
     return offsets
 
 
-def _at_one_scale(sectors: np.ndarray, geometry: Geometry) -> np.ndarray | None:
+def _at_one_scale(sectors: np.ndarray, geometry: Geometry, forced: bool = False) -> np.ndarray | None:
     if geometry.columns < 16 or len(sectors) < 4:
         return None
     mean, own = _roughness(sectors)
     common = max(float(np.median(mean**2 / CHANCE - own)), 0.0)
     centred = _centred(np.abs(mean) / np.sqrt(own + common), geometry)
     outliers = (mean**2 > OUTLIER**2 * (own + common)) & ~centred
-    if np.median(mean**2 / own) < 2 * CHANCE:
+    if not (forced or _is_widespread(sectors, mean, own, centred)):
         common = 0.0
         if not (outliers & (mean**2 > 4 * OUTLIER**2 * own)).any():
             return None
@@ -63,6 +86,13 @@ def _at_one_scale(sectors: np.ndarray, geometry: Geometry) -> np.ndarray | None:
     return offsets.astype(np.float32)
 
 
+def _is_widespread(sectors: np.ndarray, roughness: np.ndarray, variance: np.ndarray, centred: np.ndarray) -> bool:
+    """Whether most pixels are rougher than noise and the sample explain. Few pixels can be so by chance."""
+    slope = np.diff(sectors.mean(axis=0))[:, 1:-1]
+    scores = (roughness**2 / (variance + (CURVING * slope) ** 2))[~centred]
+    return len(scores) > 0 and bool(np.median(scores) > CHANCE * max(2, 1 + 20 / np.sqrt(len(scores))))
+
+
 def _roughness(sectors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The mean third difference along the last axis, and the variance that the sample and the noise give it."""
     rough = np.diff(sectors, 3)
@@ -77,9 +107,9 @@ def _centred(scores: np.ndarray, geometry: Geometry) -> np.ndarray:
     mirrored = np.rint(2 * geometry.axis_column - 3 - np.arange(scores.shape[1])).astype(int)
     seen = (mirrored >= 0) & (mirrored < scores.shape[1])
     opposite = strong[:, np.clip(mirrored, 0, scores.shape[1] - 1)] * seen
-    both = (np.minimum(strong, opposite) > 3.5) & (np.minimum(strong, opposite) > 0.1 * np.maximum(strong, opposite))
+    both = (np.minimum(strong, opposite) > FACING) & (np.minimum(strong, opposite) > 0.1 * np.maximum(strong, opposite))
     # Where bad pixels abound, some face each other by chance.
-    if len(scores) > 1 and np.sum((strong > 3.5) & ~both) > 2 * both.sum():
+    if len(scores) > 1 and np.sum((strong > FACING) & ~both) > 2 * both.sum():
         both &= ndimage.maximum_filter(both, footprint=[[1, 1, 1], [0, 0, 0], [1, 1, 1]], mode="mirror")
     return ndimage.maximum_filter1d(both, 3)
 

@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from ...data import Array, Channels, LazyArray, Quantity, Scan, Sinogram
+from ...data import Array, Channels, LazyArray, Quantity, RayPrecision, Scan, Sinogram
 from ...data.arrays import channel_range
 from ...errors import InputError
 from ..findings import Findings
-from ..intensity import are_whole_numbers, finite, from_line_integrals, from_transmission, normalised, photons_for
+from ..intensity import are_whole_numbers, finite, from_line_integrals, normalised, photon_counts
 from ..noise import sample_rows
 from .drift import fit_drift, without_drift
 from .retrieval import Retrieval
@@ -43,8 +43,8 @@ def grating_sinograms(scan: Scan, findings: Findings) -> dict[str, Sinogram]:
     sinograms, transmission = {}, None
     if "transmission" in signals:
         transmission = normalised(signals["transmission"], np.ones_like(flat))
-        photons = photons_for(transmission, geometry, flat, counted)
-        sinograms["attenuation"] = from_transmission(transmission, photons, geometry, channels)
+        counts = photon_counts(transmission, geometry, flat, counted)
+        sinograms["attenuation"] = Sinogram.from_counts(counts, geometry, channels)
     elif "line_integral" in signals:
         sinograms["attenuation"] = from_line_integrals(signals["line_integral"], geometry, channels)
     if "differential_phase" in signals:
@@ -63,7 +63,7 @@ def grating_sinograms(scan: Scan, findings: Findings) -> dict[str, Sinogram]:
         precision = LazyArray(
             ratio.shape, lambda box: signals["transmission"][box] * ratio[box] ** 2 * reference[box[2:]]
         )
-        sinograms |= {name: replace(sinograms[name], precision=precision) for name in ("delta", "dark_field")}
+        sinograms |= {name: replace(sinograms[name], noise=RayPrecision(precision)) for name in ("delta", "dark_field")}
     return sinograms
 
 
@@ -72,10 +72,10 @@ def _corrected_phase(phase: Array, transmission: Array | None, scan: Scan, findi
         planes, needed = fit_drift(phase, transmission, scan.geometry) or (None, False)
         if planes is None and findings.recipe.phase_drift:
             raise InputError("Phase drift is fitted on free beam at both sides of the sample, and there is none.")
-        if planes is not None:
-            note = f"A phase drift of up to {np.abs(planes[:, 0]).max():.2g} rad was removed."
-            if findings.applies("phase_drift", needed, note):
-                phase = without_drift(phase, planes, scan.geometry)
+        if planes is not None and (needed or findings.forces("phase_drift")):
+            findings.note(f"A phase drift of up to {np.abs(planes[:, 0]).max():.2g} rad was removed.")
+            findings.fitted["phase_drift"] = True
+            phase = without_drift(phase, planes, scan.geometry)
     rows = sample_rows(scan.geometry.rows, 64)
     if wrapped := sum(int(np.sum(np.abs(np.diff(phase[:, :, row])) > np.pi)) for row in rows):
         findings.note(

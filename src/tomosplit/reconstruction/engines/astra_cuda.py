@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 import numpy as np
+import torch
+from torch import Tensor
 
 from .engine import Rays
 
@@ -15,6 +17,7 @@ def detector_vectors(rays: Rays, samples: int, planes: int) -> np.ndarray:
     centre = across * ((samples - 1) / 2 - rays.axis_sample) / rays.samples_per_voxel
     if rays.axis_plane is not None:
         centre = centre + up * ((planes - 1) / 2 - rays.axis_plane)
+    beam = beam - rays.lean * up
     source = -beam / rays.convergence if rays.convergence else beam
     return np.concatenate([source, centre, across / rays.samples_per_voxel, up], axis=1)
 
@@ -25,36 +28,42 @@ class AstraEngine:
     name = "ASTRA (CUDA)"
 
     def __init__(self, index: int = 0):
-        self.index = index
+        # ASTRA reads tensors where they lie, through DLPack. Beside a torch without CUDA that is the host.
+        self.index, self.device = index, torch.device(f"cuda:{index}" if torch.cuda.is_available() else "cpu")
 
-    def backproject(self, projections: np.ndarray, rays: Rays) -> np.ndarray:
+    def backproject(self, projections: Tensor, rays: Rays) -> Tensor:
         import astra
 
         _, samples, planes, channels = projections.shape
-        volume = np.zeros((channels, len(rays.zs), len(rays.ys), len(rays.xs)), np.float32)
+        volume = projections.new_zeros(channels, len(rays.zs), len(rays.ys), len(rays.xs))
         with self._projector(rays, samples, planes) as (projector, rows):
             for channel in range(channels):
-                stack = np.repeat(projections[..., channel].transpose(2, 0, 1), rows // planes, axis=0)
-                astra.projector3d.direct_BP(projector, np.ascontiguousarray(stack), out=volume[channel])
+                stack = projections[..., channel].permute(2, 0, 1).expand(rows, -1, -1).contiguous()
+                self._wait()
+                astra.projector3d.direct_BP(projector, stack, out=volume[channel])
         # ASTRA weights by ray density, which is the squared magnification over a pixel's area.
-        volume /= rays.samples_per_voxel
-        return volume
+        return volume.div_(rays.samples_per_voxel)
 
-    def project(self, volume: np.ndarray, rays: Rays, samples: int, planes: int) -> np.ndarray:
+    def project(self, volume: Tensor, rays: Rays, samples: int, planes: int) -> Tensor:
         import astra
 
-        projections = np.empty((len(rays.angles), samples, planes, len(volume)), np.float32)
+        projections, volume = volume.new_empty(len(rays.angles), samples, planes, len(volume)), volume.contiguous()
         with self._projector(rays, samples, planes) as (projector, rows):
             for channel, values in enumerate(volume):
-                stack = np.zeros((rows, len(rays.angles), samples), np.float32)
-                astra.projector3d.direct_FP(projector, np.array(values, np.float32, order="C"), out=stack)
-                projections[..., channel] = stack[(rows - planes) // 2 :][:planes].transpose(1, 2, 0)
+                stack = volume.new_zeros(rows, len(rays.angles), samples)
+                self._wait()
+                astra.projector3d.direct_FP(projector, values, out=stack)
+                projections[..., channel] = stack[(rows - planes) // 2 :][:planes].permute(1, 2, 0)
         # ASTRA gives lengths along the rays, and the adjoint asks for what each sample collects.
         across = (np.arange(samples) - rays.axis_sample) / rays.samples_per_voxel
         up = np.zeros(1) if rays.axis_plane is None else np.arange(planes) - rays.axis_plane
         secants = np.sqrt(1 + (across[:, None] ** 2 + up**2) * rays.convergence**2)
-        projections /= (secants[..., None] * rays.samples_per_voxel).astype(np.float32)
-        return projections
+        return projections.div_(projections.new_tensor(secants[..., None] * rays.samples_per_voxel))
+
+    def _wait(self) -> None:
+        """ASTRA has CUDA streams of its own, which do not wait for torch's."""
+        if self.device.type == "cuda":
+            torch.cuda.synchronize(self.device)
 
     @contextmanager
     def _projector(self, rays: Rays, samples: int, planes: int) -> Iterator[tuple[int, int]]:

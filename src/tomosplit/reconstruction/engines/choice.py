@@ -13,8 +13,10 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import NamedTuple
 
+import torch
 from platformdirs import user_cache_path
 
+from ...errors import InputError
 from ...execution.hardware import may_have_gpu
 from .cpu import CpuEngine
 from .engine import Engine
@@ -22,7 +24,7 @@ from .engine import Engine
 TRIAL_SECONDS = 120
 
 
-class Verdict(NamedTuple):
+class Trial(NamedTuple):
     """`engine` is what `make_engine` takes, and `device` is empty where there is none to try."""
 
     engine: str
@@ -41,7 +43,7 @@ def make_engine(engine: str, device: str) -> Engine:
     return TorchEngine(device)
 
 
-def verdicts(device: str) -> list[Verdict]:
+def trials(device: str) -> list[Trial]:
     """The GPU engines that could serve `device`, best first."""
     if device == "cpu" or (device == "auto" and not may_have_gpu()):
         return []
@@ -51,12 +53,12 @@ def verdicts(device: str) -> list[Verdict]:
 
 def choose_engine(device: str, ordinary: bool = True) -> Engine:
     """ASTRA has only the `ordinary` weights, and not those of differential data in a fan or cone beam."""
-    usable = (found for found in verdicts(device) if found.passed and (ordinary or found.engine != "astra"))
+    usable = (found for found in trials(device) if found.passed and (ordinary or found.engine != "astra"))
     for found in usable:
         if found.engine == "astra":
             import astra
 
-            # The verdict may be from a day when the card was there, and ASTRA ends the process without one.
+            # The trial may be from a day when the card was there, and ASTRA ends the process without one.
             if not astra.use_cuda():
                 continue
         return make_engine(found.engine, found.device)
@@ -65,7 +67,7 @@ def choose_engine(device: str, ordinary: bool = True) -> Engine:
 
 def refusals(device: str) -> list[str]:
     """Why a GPU that is there is not used."""
-    return [f"{v.engine} on {v.device} was not used: {v.reason}" for v in verdicts(device) if v.device and not v.passed]
+    return [f"{v.engine} on {v.device} was not used: {v.reason}" for v in trials(device) if v.device and not v.passed]
 
 
 def _cache_file(engine: str, device: str) -> Path:
@@ -86,21 +88,34 @@ def forget_trials() -> None:
 
 
 @cache
-def trial(engine: str, device: str) -> Verdict:
+def trial(engine: str, device: str) -> Trial:
     file = _cache_file(engine, device)
     with suppress(OSError, ValueError, TypeError):
-        return Verdict(*json.loads(file.read_text()))
+        return Trial(*json.loads(file.read_text()))
     command = [sys.executable, "-m", "tomosplit.reconstruction.engines.trial", engine, device]
     try:
         done = subprocess.run(command, capture_output=True, text=True, errors="replace", timeout=TRIAL_SECONDS)
     except subprocess.TimeoutExpired:
-        return Verdict(engine, False, device, f"its trial did not end within {TRIAL_SECONDS} s.")
+        return Trial(engine, False, device, f"its trial did not end within {TRIAL_SECONDS} s.")
     if done.returncode:
         last = (done.stderr.strip().splitlines() or [f"exit code {done.returncode}"])[-1]
         # A crash may come from a card that is busy today, so it is tried again next time.
-        return Verdict(engine, False, device, f"its trial failed ({last[:200]}).")
-    verdict = Verdict(*json.loads(done.stdout.splitlines()[-1]))
+        return Trial(engine, False, device, f"its trial failed ({last[:200]}).")
+    outcome = Trial(*json.loads(done.stdout.splitlines()[-1]))
     with suppress(OSError):
         file.parent.mkdir(parents=True, exist_ok=True)
-        file.write_text(json.dumps(verdict))
-    return verdict
+        file.write_text(json.dumps(outcome))
+    return outcome
+
+
+def torch_device(name: str) -> torch.device:
+    """The named device, or for "auto" the GPU if there is one that works."""
+    gpu = torch.accelerator.current_accelerator(check_available=True)
+    if name == "auto":
+        return gpu if gpu and trial("torch", name).passed else torch.device("cpu")
+    device = torch.device(name)
+    if device.type != "cpu" and not (
+        gpu and gpu.type == device.type and (device.index or 0) < torch.accelerator.device_count()
+    ):
+        raise InputError(f"torch {torch.__version__} finds no device {name!r}. Use cpu or auto.")
+    return device

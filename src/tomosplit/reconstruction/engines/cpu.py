@@ -7,8 +7,10 @@ otherwise test each for a negative value.
 from typing import Any
 
 import numpy as np
+import torch
 from numpy import float32 as f32
 from numpy import uint64 as u64
+from torch import Tensor
 
 from ...data import blocks
 from ...execution.compiled import CORES, compiled, in_parallel
@@ -23,9 +25,15 @@ Beam = tuple[f32, f32, f32, int]
 
 
 class CpuEngine:
-    name = "CPU"
+    name, device = "CPU", torch.device("cpu")
 
-    def backproject(self, projections: np.ndarray, rays: Rays) -> np.ndarray:
+    def backproject(self, projections: Tensor, rays: Rays) -> Tensor:
+        return torch.from_numpy(self._backproject(projections.contiguous().numpy(), rays))
+
+    def project(self, volume: Tensor, rays: Rays, samples: int, planes: int) -> Tensor:
+        return torch.from_numpy(self._project(volume.numpy(), rays, samples, planes))
+
+    def _backproject(self, projections: np.ndarray, rays: Rays) -> np.ndarray:
         views, samples, planes, channels = projections.shape
         lanes = projections.reshape(views, samples, planes * channels)
         cos, sin, xs, ys, zs, beam = _arguments(rays)
@@ -45,17 +53,17 @@ class CpuEngine:
             if rays.axis_plane is None:
                 sums = _along_lanes(lanes, cos, sin, xs, ys[part], beam)
             else:
-                sums = _cone(lanes, cos, sin, xs, ys[part], beam, zs, channels, f32(rays.axis_plane))
+                sums = _cone(lanes, cos, sin, xs, ys[part], beam, zs, channels, f32(rays.axis_plane), f32(rays.lean))
             volume[:, :, part] = sums.reshape(len(xs), -1, len(zs), channels).transpose(3, 2, 1, 0)
 
         in_parallel(tiles, blocks(len(ys), TILE))
         return volume
 
-    def project(self, volume: np.ndarray, rays: Rays, samples: int, planes: int) -> np.ndarray:
+    def _project(self, volume: np.ndarray, rays: Rays, samples: int, planes: int) -> np.ndarray:
         cos, sin, xs, ys, zs, beam = _arguments(rays)
         lanes = np.ascontiguousarray(volume.transpose(2, 3, 1, 0), f32).reshape(len(ys), len(xs), -1)
         out = np.zeros((len(cos), samples, planes * len(volume)), f32)
-        cone = (zs[:0], f32(0)) if rays.axis_plane is None else (zs, f32(rays.axis_plane))
+        cone = (zs[:0] if rays.axis_plane is None else zs, f32(rays.axis_plane or 0), f32(rays.lean))
         in_parallel(
             lambda part: _spread(lanes, cos[part], sin[part], xs, ys, beam, *cone, out[part]), blocks(len(cos), TILE)
         )
@@ -147,7 +155,7 @@ def _along_lanes(
 @compiled
 def _cone(
     lanes: np.ndarray, cos: np.ndarray, sin: np.ndarray, xs: np.ndarray, ys: np.ndarray, beam: Beam,
-    zs: np.ndarray, channels: int, axis_plane: f32,
+    zs: np.ndarray, channels: int, axis_plane: f32, lean: f32,
 ) -> np.ndarray:  # fmt: skip
     """Slice k meets plane k + shift, where shift changes slowly with k: each run of one whole shift is contiguous."""
     data, count, up = lanes.ravel(), u64(lanes.shape[2]), u64(channels)
@@ -163,7 +171,8 @@ def _cone(
             for voxel in range(len(tile_xs)):
                 a, b, m, per_shift = w[0, voxel], w[1, voxel], w[2, voxel], w[3, voxel]
                 source = (u64(view * lanes.shape[1]) + lefts[voxel]) * count
-                base, slope, k = axis_plane + m * bottom, m - f32(1), 0
+                rise = lean * (tile_ys[voxel] * cos[view] - tile_xs[voxel] * sin[view])
+                base, slope, k = axis_plane + m * (bottom + rise), m - f32(1), 0
                 while k < slices:
                     shift = np.floor(base + slope * f32(k))
                     fraction = base + slope * f32(k) - shift
@@ -184,7 +193,7 @@ def _cone(
 @compiled
 def _spread(
     lanes: np.ndarray, cos: np.ndarray, sin: np.ndarray, xs: np.ndarray, ys: np.ndarray,
-    beam: Beam, zs: np.ndarray, axis_plane: f32, out: np.ndarray,
+    beam: Beam, zs: np.ndarray, axis_plane: f32, lean: f32, out: np.ndarray,
 ) -> None:  # fmt: skip
     """The adjoint of the kernels above. Without `zs`, lane k goes to lane k."""
     data, total, count, across = lanes.ravel(), out.ravel(), u64(lanes.shape[2]), u64(out.shape[2])
@@ -203,7 +212,7 @@ def _spread(
                     for k in range(count):
                         total[target + across + k] += b * data[source + k]
                 for k in range(len(zs)):
-                    plane = axis_plane + m * zs[k]
+                    plane = axis_plane + m * (zs[k] + lean * (ys[j] * cos[view] - xs[i] * sin[view]))
                     high = plane - f32(np.int32(plane))
                     at, start = target + u64(np.int32(plane)) * channels, source + u64(k) * channels
                     for c in range(channels):

@@ -16,25 +16,23 @@ class TorchEngine:
     def __init__(self, device: str):
         self.device, self.name = torch.device(device), f"torch ({device})"
 
-    def backproject(self, projections: np.ndarray, rays: Rays) -> np.ndarray:
+    def backproject(self, projections: Tensor, rays: Rays) -> Tensor:
         _, _, _, channels = projections.shape
-        data = torch.from_numpy(projections).to(self.device)
-        volume = data.new_zeros(channels, len(rays.zs), len(rays.ys), len(rays.xs))
+        volume = projections.new_zeros(channels, len(rays.zs), len(rays.ys), len(rays.xs))
         for views, ys in self._chunks(rays, channels):
-            volume[:, :, ys] += self._gather(data[views], rays, views, ys)
-        return volume.cpu().numpy()
+            volume[:, :, ys] += self._gather(projections[views], rays, views, ys)
+        return volume
 
-    def project(self, volume: np.ndarray, rays: Rays, samples: int, planes: int) -> np.ndarray:
-        values = torch.from_numpy(volume).to(self.device)
-        projections = values.new_zeros(len(rays.angles), samples, planes, len(volume))
+    def project(self, volume: Tensor, rays: Rays, samples: int, planes: int) -> Tensor:
+        projections = volume.new_zeros(len(rays.angles), samples, planes, len(volume))
         with torch.enable_grad():
             for views, ys in self._chunks(rays, len(volume)):
                 # The gradient of a linear map is its adjoint.
                 probe = torch.zeros_like(projections[views], requires_grad=True)
                 projections[views] += torch.autograd.grad(
-                    self._gather(probe, rays, views, ys), probe, values[:, :, ys]
+                    self._gather(probe, rays, views, ys), probe, volume[:, :, ys]
                 )[0]
-        return projections.cpu().numpy()
+        return projections
 
     def _chunks(self, rays: Rays, channels: int) -> list[tuple[slice, slice]]:
         per_row = channels * len(rays.zs) * len(rays.xs)
@@ -50,12 +48,14 @@ class TorchEngine:
         lists = (np.cos(rays.angles[views]), np.sin(rays.angles[views]), rays.xs, rays.ys[ys], rays.zs)
         cos, sin, x, y, z = (torch.from_numpy(np.array(values, np.float32)).to(self.device) for values in lists)
         cos, sin, y = cos[:, None, None], sin[:, None, None], y[:, None]
-        m = (1 / (1 + rays.convergence * (y * cos - x * sin))).flatten(1)[:, None]
+        depth = (y * cos - x * sin).flatten(1)[:, None]
+        m = 1 / (1 + rays.convergence * depth)
         along = rays.axis_sample + rays.samples_per_voxel * m * (x * cos + y * sin).flatten(1)[:, None]
         along = (2 * along + 1) / samples - 1
         if rays.axis_plane is None:
             images, up = data.permute(0, 3, 2, 1).reshape(count, channels * planes, 1, samples), torch.zeros_like(along)
         else:
-            images, up = data.permute(0, 3, 2, 1), (2 * (rays.axis_plane + m * z[:, None]) + 1) / planes - 1
+            plane = rays.axis_plane + m * (z[:, None] + rays.lean * depth)
+            images, up = data.permute(0, 3, 2, 1), (2 * plane + 1) / planes - 1
         gathered = grid_sample(images, torch.stack(torch.broadcast_tensors(along, up), dim=-1), align_corners=False)
         return (gathered * m[:, None] ** rays.power).sum(dim=0).view(channels, len(z), len(y), len(x))

@@ -6,34 +6,31 @@ import sys
 import numpy as np
 from scipy.ndimage import gaussian_filter
 
-from ...data import Channels, Geometry, Sinogram
-from ..fbp import Reconstructor
-from ..projector import Projector
-from .choice import Verdict, make_engine
+from ...data import Geometry
+from ..operator import Operator
+from .choice import Trial, make_engine
 from .engine import Engine
 
+# Engines interpolate differently, by some tenths of a percent on smooth data. A wrong convention is off by far more.
 TOLERANCE = 0.01
 
 
 def disagreement(engine: Engine, differential: bool) -> float:
-    """The largest relative error of a reconstruction or a projection, over parallel, fan and cone beams."""
+    """The largest relative error of a reconstruction or a projection, over parallel, fan and tilted cone beams."""
     rng, errors = np.random.default_rng(0), []
-    for rows, distances in ((4, (None, None)), (1, (120.0, 60.0)), (12, (120.0, 60.0))):
-        geometry = Geometry(np.arange(0, 360, 7.5) + 3, rows, 40, 1.0, distances[0], distances[1], 1.3)
+    for rows, distances, tilt in ((4, (None, None), 0), (1, (120.0, 60.0), 0), (12, (120.0, 60.0), 1)):
+        geometry = Geometry(np.arange(0, 360, 7.5) + 3, rows, 40, 1.0, distances[0], distances[1], 1.3, tilt_deg=tilt)
         grid = geometry.grid(30)
         values = gaussian_filter(rng.normal(size=(2, 48, rows, 40)), (0, 2, 2, 2)).astype(np.float32)
         volume = gaussian_filter(np.pad(rng.random((2, rows, 14, 14)), [(0, 0), (0, 0), (6, 10), (9, 7)]), (0, 2, 2, 2))
-        for contrast in ("attenuation", "delta")[: 1 + differential]:
-            sinogram = Sinogram(contrast, values, geometry, Channels.uncalibrated(2))
-            pairs = [
-                (run(sinogram), Projector(sinogram, run, range(rows)).forward(volume.astype(np.float32)))
-                for run in (Reconstructor(grid), Reconstructor(grid, engine=engine))
-            ]
-            errors += [np.linalg.norm(found - true) / np.linalg.norm(true) for true, found in zip(*pairs)]
+        for kind in (False, True)[: 1 + differential]:
+            on_cpu, tried = Operator(geometry, grid, kind), Operator(geometry, grid, kind, engine=engine)
+            pairs = [(A.fbp(A.read(values)).cpu(), A(A.tensor(volume)).cpu()) for A in (on_cpu, tried)]
+            errors += [float((found - true).norm() / true.norm()) for true, found in zip(*pairs)]
     return float(np.max(errors))
 
 
-def judge(engine: str, device: str) -> Verdict:
+def judge(engine: str, device: str) -> Trial:
     if engine == "astra":
         import astra
 
@@ -44,9 +41,9 @@ def judge(engine: str, device: str) -> Verdict:
         gpu = torch.accelerator.current_accelerator(check_available=True)
         found = device if device != "auto" else gpu.type if gpu else ""
     if not found:
-        return Verdict(engine, False, "", "it finds no GPU.")
+        return Trial(engine, False, "", "it finds no GPU.")
     error = disagreement(make_engine(engine, found), differential=engine != "astra")
-    return Verdict(engine, error < TOLERANCE, found, f"it differs from the CPU by {error:.2%}.")
+    return Trial(engine, error < TOLERANCE, found, f"it differs from the CPU by {error:.2%}.")
 
 
 if __name__ == "__main__":

@@ -1,36 +1,15 @@
-"""Find dead, stuck and hot pixels and the gaps between modules, and fill them from their neighbours."""
+"""Fill bad pixels from their neighbours."""
+
+from dataclasses import replace
 
 import numpy as np
-from scipy import ndimage, sparse
+from scipy import sparse
 
-from ...data import Array, LazyArray
-from ...data.arrays import Box, widen
+from ..data import Array, LazyArray, Sinogram
+from ..data.arrays import Box, widen
 
-# Wider runs of pixels without counts are the shadow of something opaque, if the flat field saw the beam there.
-WIDEST_DEAD = 2
-HOT, DIM = 1.5, 0.02
-
-
-def bad_pixels(sectors: np.ndarray, blind: np.ndarray, has_flat: bool, starved: float) -> np.ndarray:
-    """(row, column) mask, from (sector, row, column) transmissions and the pixels known to have measured nothing.
-
-    Where the neighbours' transmission is below `starved`, a pixel may well count nothing.
-    """
-    mean = sectors.mean(axis=0)
-    around = ndimage.median_filter(mean, (1, 5), mode="mirror")
-    hot = (sectors.min(axis=0) > HOT * around) & (mean > 1.2)
-    dead = (mean < DIM * around) & (around > starved)
-    constant = np.ptp(sectors, axis=0) <= 1e-6 * np.abs(mean)
-    if constant[~blind].sum() < 0.2 * (~blind).sum():
-        widest = WIDEST_DEAD if has_flat else max(WIDEST_DEAD, mean.shape[1] // 10)
-        wide = ndimage.binary_opening(constant, np.ones((1, widest + 1)))
-        # Clipped air is constant too, and needs no repair.
-        dead |= (
-            constant
-            & (np.abs(mean - 1) > 1e-3)
-            & (~wide & (around > starved) | constant.all(axis=1, keepdims=True) | (mean > 1))
-        )
-    return blind | hot | dead
+# Longer runs of bad rows are filled along the rows alone, so that a slab needs only nearby rows.
+TALLEST_RUN = 64
 
 
 class Repair:
@@ -46,8 +25,7 @@ class Repair:
             after = np.flip(np.minimum.accumulate(np.flip(np.where(bad, length, index), axis), axis), axis)[at]
             span = np.minimum(after, length) - before
             for found in (before, after):
-                # Long runs are left to the other direction, so that a slab needs only nearby rows.
-                valid = (found >= 0) & (found < length) & (axis == 1 or span <= 64)
+                valid = (found >= 0) & (found < length) & (axis == 1 or span <= TALLEST_RUN)
                 source = [part[valid] for part in at]
                 source[axis] = found[valid]
                 distance = np.abs(found - at[axis])[valid]
@@ -83,3 +61,8 @@ class Repair:
             return self.frames(values[box[0], box[1], rows], rows, box[2])[:, :, inner, box[3]]
 
         return LazyArray(values.shape, read)
+
+    def applied(self, sinogram: Sinogram) -> Sinogram:
+        if counts := sinogram.counts:
+            sinogram = sinogram.with_counts(replace(counts, open_beam=self.whole(counts.open_beam)))
+        return sinogram.mended(self.lazily)

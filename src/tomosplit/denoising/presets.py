@@ -1,10 +1,8 @@
-"""How much training each preset buys. It imports no torch, so that the dock can estimate a run's time."""
+"""How much training each preset buys."""
 
 from typing import NamedTuple
 
 import numpy as np
-
-from ...data import Grid
 
 
 class Budget(NamedTuple):
@@ -26,8 +24,6 @@ PRESETS = {
 }
 
 
-def training_steps(preset: str, grid: Grid, contrasts: int) -> int:
+def training_steps(preset: str, voxels: float, contrasts: int) -> int:
     """More voxels hold more to learn before the network starts to learn their noise."""
-    return round(
-        np.clip(75 * np.prod(grid.shape, dtype=float) ** 0.25, 300, 1800) * PRESETS[preset].steps / contrasts**0.35
-    )
+    return round(np.clip(75 * voxels**0.25, 300, 1800) * PRESETS[preset].steps / contrasts**0.35)

@@ -1,0 +1,50 @@
+"""Noise models: what is known about the noise of a sinogram's rays."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from .arrays import Array, Box, LazyArray
+
+
+@dataclass(frozen=True, eq=False)
+class PhotonCounts:
+    """Poisson noise: a ray counted `transmission` times `open_beam` photons.
+
+    `transmission` is (channel, view, row, column), and unlike its logarithm is unbiased at any count. `open_beam` is
+    (channel, row, column), and zero in a channel that saw no beam. `logged` says that the file held line integrals.
+    """
+
+    transmission: Array
+    open_beam: np.ndarray
+    logged: bool = False
+
+    @property
+    def precision(self) -> Array:
+        """Proportional, within a channel, to one over a line integral's variance."""
+        return self.transmission
+
+    def line_integrals(self) -> LazyArray:
+        """-log((counts + 1/2) / open beam), which is finite at zero counts and under 0.01 off from 3 counts up.
+
+        Line integrals that came as such stay as they are, and only infinite ones get the half count.
+        """
+        half_count = np.divide(0.5, self.open_beam, out=np.zeros_like(self.open_beam), where=self.open_beam > 0)
+
+        def read(box: Box) -> np.ndarray:
+            values = np.maximum(self.transmission[box], 0)
+            half = half_count[box[0], None, box[2], box[3]]
+            values += np.where(values > 0, 0, half) if self.logged else half
+            return np.negative(np.log(values, out=values), out=values)
+
+        return LazyArray(self.transmission.shape, read)
+
+
+@dataclass(frozen=True, eq=False)
+class RayPrecision:
+    """Gaussian noise. `precision` has the sinogram's shape, and is proportional to one over each ray's variance."""
+
+    precision: Array
+
+
+NoiseModel = PhotonCounts | RayPrecision

@@ -1,0 +1,1 @@
+"""Reconstruction with an edge-preserving penalty."""
