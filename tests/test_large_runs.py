@@ -160,3 +160,20 @@ def test_many_scans_on_a_cluster_and_one_bad_one(client, command, scan, scan_fil
     assert "1 of 2 scans failed" in done.stderr
     found = tomosplit.load_result(Path(tmp_path, f"{scan_file.stem}-out.h5"))
     np.testing.assert_allclose(values(found), values(tomosplit.reconstruct(scan)), atol=1e-4)
+
+
+def test_a_small_scan_with_a_large_result_resumes_and_uses_no_temporary_folder(scan_file, tmp_path, monkeypatch):
+    monkeypatch.setattr(workspace, "MOST_BYTES_IN_MEMORY", 4 * scan_file.stat().st_size)
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "absent"))
+    order = batch.Order((scan_file,), tmp_path / "out.h5", Recipe(size=160), Description(), denoising=False)
+
+    def interrupt(update):
+        if update.stage == "Writing":
+            raise Cancelled
+
+    with pytest.raises(Cancelled):
+        batch.fulfil(order, interrupt)
+    stages = set()
+    assert batch.fulfil(order, lambda update: stages.add(update.stage))[0] == "An interrupted run was resumed."
+    assert "Reconstructing" not in stages
+    assert [path.name for path in tmp_path.iterdir()] == ["out.h5"]

@@ -1,5 +1,6 @@
 """What a user says about a file that cannot say it itself. It can be kept in a TOML file beside the data."""
 
+import os
 import tomllib
 from collections.abc import Sequence
 from pathlib import Path
@@ -12,12 +13,12 @@ DESCRIPTION_VERSION = 1
 SUFFIX = ".tomosplit.toml"
 # A list of numbers, the same as typed text, or the name of a file or dataset that holds it.
 Numbers = str | tuple[float, ...] | None
+ENERGY_SETTINGS = {"energies", "bin_edges", "energy_start_kev", "energy_step_kev"}
+ANGLE_SETTINGS = {"angles", "angle_step_deg", "total_rotation_deg"}
+STEP_SETTINGS = {"periods", "end_included", "step_positions"}
+CHANNEL_SETTINGS = {"channel_order", "channel_names"}
 # Saying one of these replaces whichever of them was said before.
-ALTERNATIVES = (
-    {"energies", "bin_edges", "energy_start_kev", "energy_step_kev"},
-    {"angles", "angle_step_deg"},
-    {"periods", "end_included", "step_positions"},
-)
+ALTERNATIVES = (ENERGY_SETTINGS, ANGLE_SETTINGS, STEP_SETTINGS, {"quantity", "contrasts"})
 
 
 def overridden(older: dict, newer: dict) -> dict:
@@ -36,12 +37,18 @@ class Description(Settings):
         setting(None, "layout", "Kind of data", "What the values are. line_integral is -log of the transmission.")
     )
     contrasts: str | None = setting(
-        None, "layout", "Contrasts", "The kinds of data along a contrast axis, such as transmission,differential_phase."
+        None,
+        "layout",
+        "Contrasts",
+        "What each file, or each entry of a contrast axis, is: transmission,differential_phase.",
     )
     flat: str | None = setting(None, "layout", "Flat field", "A file, folder or dataset with the open beam.")
     dark: str | None = setting(None, "layout", "Dark field", "A file, folder or dataset with the dark frames.")
     cumulative: bool | None = setting(
-        None, "layout", "Thresholds", "Each channel counts all photons above its threshold, so subtract the next."
+        None,
+        "layout",
+        "Counts above each threshold",
+        "Each channel counts all photons above its threshold, so subtract the next.",
     )
 
     energies: Numbers = setting(None, "energy", "Energies", "Bin centres in keV: a list, or a file or dataset.")
@@ -52,12 +59,27 @@ class Description(Settings):
     energy_step_kev: float | None = setting(
         None, "energy", "Energy step", "The width of equal bins in keV.", "energy-step", gt=0
     )
+    channel_order: str | None = setting(
+        None, "energy", "Channel order", "The channels to keep in their new order, such as 2,0,1. Energies follow it."
+    )
+    channel_names: str | tuple[str, ...] | None = setting(
+        None, "energy", "Channel names", "A name for each channel in that order, such as low,high."
+    )
 
     angles: Numbers = setting(
-        None, "geometry", "Angles", "One angle per view in degrees: a list, or a file or dataset."
+        None, "geometry", "Angles", "One angle per view in degrees: a list, a file, a dataset, or the word names."
     )
     angle_step_deg: float | None = setting(
         None, "geometry", "Angle step", "Degrees between equally spaced views, starting at 0.", "angle-step"
+    )
+    total_rotation_deg: float | None = setting(
+        None, "geometry", "Total rotation", "Degrees that equally spaced views cover, such as 360.", "total-rotation"
+    )
+    last_angle_included: bool | None = setting(
+        None,
+        "geometry",
+        "Last angle included",
+        "The last view is at the total rotation. Default: if the step is round.",
     )
     beam: Literal["parallel", "divergent"] | None = setting(
         None, "geometry", "Beam", "parallel needs no distances. Giving the distances implies a fan or cone."
@@ -120,5 +142,5 @@ class Description(Settings):
 
 def sidecar_path(paths: Sequence[Path]) -> Path:
     """Where the description of these files is kept: beside the first, under its whole name."""
-    first = paths[0].absolute()
+    first = Path(os.path.abspath(paths[0]))  # noqa: PTH100  (it resolves .. but no links)
     return first.with_name(first.name + SUFFIX)

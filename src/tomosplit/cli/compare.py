@@ -18,6 +18,7 @@ from .terminal import progress_bar, tell, wrote
 @click.option("-o", "--output", type=PATH, help="The HTML report. Default: the scan's name with -comparison.html.")
 @options.overwrite
 @options.recipe_file
+@options.scanner
 @click.option("--methods", default=",".join(COMPARED), show_default=True, help="Which methods to run.")
 @click.option("--weights", default="", help="Run tv and sir once for each of these penalty weights, such as 0.5,1,2.")
 @click.option("--reference", type=PATH, help="A high-dose result on the same grid. Default: held-out views.")
@@ -42,7 +43,10 @@ def compare(
     from ..reports.comparison_report import comparison_report
     from ..runs import comparison
 
-    scan, settings = survey(scans, options.description_from(values)).require(), options.recipe_from(recipe, values)
+    description, replay = options.description_from(values), options.replay_from(recipe)
+    description, replay_notes = replay.applied(scans, description) if replay else (description, [])
+    tell(replay_notes)
+    scan, settings = survey(scans, description).require(), options.recipe_from(recipe, values)
     output, inputs = (
         output or Path(f"{scan.name}-comparison.html"),
         (*scan.sources, *filter(None, (reference, rois, recipe))),

@@ -51,15 +51,12 @@ def on_results(*own_options: Any) -> Callable[[Any], click.Command]:
 def open_result(
     files: tuple[Path, ...], factor: float | None, voxel_size: float | None, rois: Path | None = None, **values: Any
 ) -> "Result":
-    from ..data import Result
-    from ..io import is_result, load_result, load_rois, load_stack
-    from ..recipe import Recipe
+    from ..io import import_stack, is_result, load_result, load_rois
 
     given = options.typed(Description, values)
     if not is_result(files[0]):
-        result = Result(
-            {"attenuation": load_stack(files, factor, voxel_size, **given)}, Recipe(), name=files[0].stem, sources=files
-        )
+        result = import_stack(files, factor, voxel_size, **given)
+        tell(result.notes)
     elif given or factor or voxel_size or len(files) > 1:
         raise InputError(
             f"{files[0].name} is a result and has its own calibration. Give it alone, without stack options."
@@ -67,7 +64,9 @@ def open_result(
     else:
         result = load_result(files[0])
     if rois:
-        return replace(result, rois=load_rois(rois, next(iter(result.values())).shape[1]), sources=(*files, rois))
+        return replace(
+            result, rois=load_rois(rois, next(iter(result.values())).shape[1]), sources=(*result.sources, rois)
+        )
     return result
 
 

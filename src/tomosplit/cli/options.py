@@ -2,12 +2,15 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
 from ..description import Description
 from ..recipe import Recipe, Settings
+
+if TYPE_CHECKING:
+    from ..io.results.replay import Replay
 
 F = TypeVar("F", bound=Callable[..., Any])
 PATH = click.Path(path_type=Path)
@@ -15,7 +18,10 @@ RECONSTRUCTION = ("selection", "grid", "axis", "corrections", "grating", "device
 
 scans = click.argument("scans", nargs=-1, required=True, type=PATH)
 overwrite = click.option("--overwrite", is_flag=True, help="Replace an output that exists.")
-recipe_file = click.option("--recipe", type=PATH, help="Settings from a JSON file, or from the result that they made.")
+recipe_file = click.option(
+    "--recipe", type=PATH, help="Settings from a JSON file, or from a result with what was said of its scan."
+)
+scanner = click.option("--scanner", metavar="NAME", help="Describe the file as saved by info --save-scanner.")
 
 
 def options_for(settings: type[Settings], *groups: str) -> Callable[[F], F]:
@@ -23,9 +29,8 @@ def options_for(settings: type[Settings], *groups: str) -> Callable[[F], F]:
 
     def decorate(command: F) -> F:
         for item in reversed(settings.settings(*groups)):
-            shown = item.description + (
-                "" if item.default is None or item.kind is bool else f" Default: {item.default}."
-            )
+            has_default = item.default is not None and item.kind is not bool
+            shown = f"{item.description} Default: {item.default}." if has_default else item.description
             name = f"--{item.option}/--no-{item.option}" if item.kind is bool else f"--{item.option}"
             kind = click.Choice(item.choices, case_sensitive=False) if item.choices else item.kind
             command = click.option(name, item.name, type=kind, default=None, help=shown)(command)
@@ -39,7 +44,15 @@ def typed(settings: type[Settings], values: dict[str, Any]) -> dict[str, Any]:
 
 
 def description_from(values: dict[str, Any]) -> Description:
-    return Description().changed(**typed(Description, values))
+    from ..io.scans.loading import described
+
+    return described(values.get("scanner"), **typed(Description, values))
+
+
+def replay_from(file: Path | None) -> "Replay | None":
+    from ..io import load_replay
+
+    return load_replay(file) if file else None
 
 
 def recipe_from(file: Path | None, values: dict[str, Any]) -> Recipe:

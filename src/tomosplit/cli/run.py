@@ -1,13 +1,12 @@
 """The commands that read scans: info, reconstruct and denoise."""
 
-from contextlib import ExitStack
-from functools import partial
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
 import click
 
-from ..description import Description, sidecar_path
+from ..description import Description
 from ..errors import InputError
 from ..recipe import Recipe
 from . import options
@@ -17,22 +16,28 @@ from .terminal import progress_bar, tell, wrote
 
 @click.command()
 @options.scans
+@options.scanner
 @click.option("--keep", is_flag=True, help="Keep the options given in a TOML file beside the data.")
+@click.option("--save-scanner", metavar="NAME", help="Save the options given as a scanner, for --scanner to choose.")
+@options.overwrite
 @options_for(Description)
-def info(scans: tuple[Path, ...], keep: bool, **values: Any) -> None:
+def info(scans: tuple[Path, ...], keep: bool, save_scanner: str | None, overwrite: bool, **values: Any) -> None:
     """Show what was read, what was assumed and what is missing."""
-    from ..io import is_result, load_result, survey
-    from ..io.outputs import write_bytes
-    from ..io.summary import describe_result, describe_survey
+    from .. import io
+    from ..io.summary import describe_proposal, describe_result, describe_survey
 
-    if is_result(scans[0]):
-        click.echo("\n".join(describe_result(load_result(scans[0]))))
+    if io.is_result(scans[0]):
+        click.echo("\n".join(describe_result(io.load_result(scans[0]))))
         return
-    found = survey(scans, options.description_from(values))
-    click.echo("\n".join(describe_survey(found, with_options=True)))
+    found = io.survey(scans, options.description_from(values))
+    lines = describe_survey(found, with_options=True)
+    if found.contents.is_reconstructed or {"axes", "quantity"} & set(found.missing):
+        lines.append(describe_proposal(io.propose(scans, found.description)))
+    click.echo("\n".join(lines))
     if keep:
-        write_bytes(sidecar_path(scans), found.description.to_toml().encode(), overwrite=True)
-        wrote([sidecar_path(scans)])
+        wrote([io.keep_description(scans, found.description)])
+    if save_scanner is not None:
+        wrote([io.save_scanner(save_scanner, found.description, overwrite)])
 
 
 def running(command: Any) -> Any:
@@ -41,6 +46,7 @@ def running(command: Any) -> Any:
         click.option("-o", "--output", type=PATH, required=True, help="A .h5, .zarr, .ome.tif or ImageJ .tif file."),
         options.overwrite,
         options.recipe_file,
+        options.scanner,
         click.option("--each", is_flag=True, help="Each SCAN is a scan of its own, and {} in the output is its name."),
         click.option("--scheduler", metavar="ADDRESS", help="Share the work among a Dask cluster's workers."),
     )
@@ -78,28 +84,27 @@ def _run(
     **values: Any,
 ) -> None:
     from ..execution import cluster
-    from ..runs.batch import Order, fulfil, try_to_fulfil
+    from ..runs.batch import Order, fulfil
+    from ..runs.series import fulfil_each, one_order_each
 
-    settings, description = options.recipe_from(recipe, values), options.description_from(values)
-    order = partial(Order, recipe=settings, description=description, denoising=denoising, overwrite=overwrite)
-    order = partial(
-        order, reference=reference and reference.absolute(), protected=(recipe.absolute(),) if recipe else ()
+    order = Order(
+        scans,
+        output,
+        options.recipe_from(recipe, values),
+        options.description_from(values),
+        denoising,
+        overwrite,
+        reference and reference.absolute(),
+        protected=(recipe.absolute(),) if recipe else (),
+        replay=options.replay_from(recipe),
     )
-    with ExitStack() as stack:
-        client = stack.enter_context(cluster.connected(scheduler)) if scheduler else None
-        progress = stack.enter_context(progress_bar())
+    with cluster.connected(scheduler) if scheduler else nullcontext() as client, progress_bar() as progress:
         if not each:
-            tell(fulfil(order(scans, output), progress, client and cluster.slab_runner(client)))
+            tell(fulfil(order, progress, client and cluster.slab_runner(client)))
             return
-        orders = [order((scan.absolute(),), Path(str(output).replace("{}", scan.stem)).absolute()) for scan in scans]
-        if len({item.output for item in orders}) < len(orders):
-            raise InputError(
-                "Several scans would share one output. Put {} in its name, and give the scans different names."
-            )
-        local = (try_to_fulfil(item, progress) for item in orders)
         failed = 0
-        for worked, lines in cluster.each(client, try_to_fulfil, orders, "Scans", progress) if client else local:
+        for worked, lines in fulfil_each(one_order_each(order), progress, client):
             tell(lines)
             failed += not worked
     if failed:
-        raise InputError(f"{failed} of {len(orders)} scans failed, as listed above. The others were written.")
+        raise InputError(f"{failed} of {len(scans)} scans failed, as listed above. The others were written.")

@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import islice
 from typing import Any
 
@@ -26,9 +26,17 @@ def connected(address: str) -> Iterator[Any]:
 
 
 def each(
-    client: Any, function: Callable[..., Any], items: Sequence[Any], stage: str, progress: Progress
+    client: Any,
+    function: Callable[..., Any],
+    items: Sequence[Any],
+    stage: str,
+    progress: Progress,
+    if_killed: Callable[[Any], Any] | None = None,
 ) -> Iterator[Any]:
-    """Results in order. Only a few run ahead, so that finished ones do not pile up on the workers."""
+    """Results in order. Only a few run ahead, so that finished ones do not pile up on the workers.
+
+    `if_killed` gives the result for an item on which worker after worker dies. Without it, that ends the work.
+    """
     import cloudpickle
     from distributed import KilledWorker
 
@@ -36,21 +44,27 @@ def each(
     shared = client.submit(cloudpickle.loads, cloudpickle.dumps(function), pure=False)
     waiting, running = iter(items), deque[Any]()
     try:
-        for index in range(len(items)):
-            ahead = 2 * max(1, len(client.nthreads())) - len(running)
-            running.extend(client.submit(_call, shared, item, pure=False) for item in islice(waiting, max(ahead, 0)))
-            while True:
-                progress(Update(stage, index / len(items)))
-                try:
-                    running[0].exception(timeout=0.3)
-                    break
-                except TimeoutError:
-                    continue
-            yield running.popleft().result()
-    except KilledWorker as error:
-        raise InputError("Several workers died on the same task. Give each more memory, say 4 GB.") from error
+        for index, item in enumerate(items):
+            room = max(0, 2 * max(1, len(client.nthreads())) - len(running))
+            running.extend(client.submit(_call, shared, later, pure=False) for later in islice(waiting, room))
+            failure = _wait(running[0], Update(stage, index / len(items)), progress)
+            future = running.popleft()
+            if not isinstance(failure, KilledWorker):
+                yield future.result()
+            elif if_killed:
+                yield if_killed(item)
+            else:
+                raise InputError("Several workers died on the same task. Give each more memory, say 4 GB.") from failure
     finally:
         client.cancel([shared, *running])
+
+
+def _wait(future: Any, update: Update, progress: Progress) -> BaseException | None:
+    """Report while waiting, since that is how a run is cancelled."""
+    while True:
+        progress(update)
+        with suppress(TimeoutError):
+            return future.exception(timeout=0.3)
 
 
 def _call(function: Callable[..., Any], item: Any) -> Any:

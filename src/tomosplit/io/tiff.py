@@ -10,7 +10,7 @@ from typing import Any
 
 import tifffile
 
-SUFFIXES = {".tif", ".tiff"}
+SUFFIXES = (".tif", ".tiff")
 # Complaints about pages, or about tag 270, which says how they are arranged. Cameras get other tags wrong harmlessly.
 DAMAGE = re.compile(
     r"TiffTag 270 |invalid (page )?offset|corrupted (file|tag list)|no pages|missing required tags|missing data offset"

@@ -1,4 +1,4 @@
-"""Name an array's axes, and bring them into the order (channel, view, row, column)."""
+"""Name an array's axes, and bring them into the order of a scan or of a stack."""
 
 import math
 import re
@@ -7,14 +7,16 @@ from pathlib import Path
 
 import numpy as np
 
-from ...data import Array, LazyArray
+from ...data import LazyArray
 from ...data.arrays import Box
 from ...errors import InputError
-from ..inputs import loaded_if_small, reading
+from ..inputs import file_array
 from .contents import UNKNOWN, Frames
 
+# Any one of these is a scan's first axis.
 FIRST_AXES = ("energy", "step", "contrast")
-SPELLINGS = {
+SCAN_AXES, STACK_AXES = ("energy", "theta", "y", "x"), ("energy", "z", "y", "x")
+SYNONYMS = {
     "energy": "e energies channel channels c bin bins threshold",
     "step": "steps phase",
     "contrast": "contrasts",
@@ -22,91 +24,114 @@ SPELLINGS = {
     "y": "row rows vertical z slice",
     "x": "column columns col horizontal",
 }
-NAMES = {word: name for name, words in SPELLINGS.items() for word in (name, *words.split())}
+SCAN_SPELLINGS = {word: name for name, words in SYNONYMS.items() for word in (name, *words.split())}
+# In a scan a slice is a detector row, and in a stack it has an axis of its own.
+STACK_SPELLINGS = {word: name for word, name in SCAN_SPELLINGS.items() if name in STACK_AXES} | dict.fromkeys(
+    ("z", "slice", "slices", "theta"), "z"
+)
 LIMITS = {"channels": 8192, "views": 100_000, "rows": 16384, "columns": 16384}
 # A detector row's sinogram, and a frame of all channels, must each fit in memory.
 MOST_AT_ONCE = 2**29
+# Some programs label any third axis as channels. One longer than this, where no other is left, is the views.
+MOST_LABELLED_CHANNELS = 16
 
 
-def parse_axes(text: str, shape: tuple[int, ...]) -> tuple[str, ...]:
+def parse_axes(text: str, shape: tuple[int, ...], spellings: Mapping[str, str] = SCAN_SPELLINGS) -> tuple[str, ...]:
     """Names such as 'y, theta, x, energy'. Axes of length 1 may be left out."""
-    words = re.findall(r"\w+", text.casefold())
-    names = [NAMES.get(word, word) for word in words]
+    names = [spellings.get(word) for word in re.findall(r"\w+", text.casefold())]
+    valid = None not in names and len(set(names)) == len(names) and len(set(names) & set(FIRST_AXES)) <= 1
     if len(names) == sum(length > 1 for length in shape):
         given = iter(names)
         names = [next(given) if length > 1 else UNKNOWN for length in shape]
-    known = [name for name in names if name != UNKNOWN]
-    valid = set(known) <= set(SPELLINGS) and len(set(known)) == len(known) and len(set(known) & set(FIRST_AXES)) <= 1
     if len(names) != len(shape) or not valid:
+        choices = "energy, z, y and x" if spellings is STACK_SPELLINGS else "theta, y, x and energy, step or contrast"
         raise InputError(
-            f"The axes {text!r} do not describe an array of shape {shape}. "
-            "Name each axis once, from theta, y, x and one of energy, step and contrast."
+            f"The axes {text!r} do not describe an array of shape {shape}. Name each axis once, from {choices}."
         )
-    return tuple(names)
+    return tuple(name or UNKNOWN for name in names)
+
+
+def unnamed(axes: list[str], shape: tuple[int, ...]) -> list[int]:
+    """The axes that still need a name. One of length 1 needs none."""
+    return [index for index, name in enumerate(axes) if name == UNKNOWN and shape[index] > 1]
+
+
+def labelled(frames: Frames, axes: list[str], label: str) -> int | None:
+    """The first axis without a name that the file or its name labels so."""
+    likely = frames.likely_axes or [UNKNOWN] * len(axes)
+    return next((index for index in unnamed(axes, frames.shape) if likely[index] == label), None)
 
 
 def infer_axes(frames: Frames, lengths: Mapping[str, int], first: str | None) -> tuple[str, ...] | None:
     """Fill in the axes that only one reading fits, given the lengths of lists and which first axis is implied."""
-    shape = frames.values.shape
+    shape = frames.shape
     axes = list(frames.axes or [UNKNOWN] * len(shape))
-
-    def open_axes() -> list[int]:
-        return [index for index, name in enumerate(axes) if name == UNKNOWN and shape[index] > 1]
-
     for name, length in lengths.items():
-        fitting = [index for index in open_axes() if shape[index] == length]
+        fitting = [index for index in unnamed(axes, shape) if shape[index] == length]
         if name not in axes and len(fitting) == 1:
             axes[fitting[0]] = name
-    lacking = [name for name in ("theta", "x", first) if name and name not in axes]
-    if len(open_axes()) == len(lacking) == 1:
-        axes[open_axes()[0]] = lacking[0]
-    return None if open_axes() else tuple(axes)
+    channels = labelled(frames, axes, "energy")
+    if channels is not None and not set(axes) & set(FIRST_AXES):
+        room_for_views = "theta" in axes or len(unnamed(axes, shape)) > 1
+        if room_for_views or shape[channels] <= MOST_LABELLED_CHANNELS:
+            axes[channels] = first or "energy"
+    left, lacking = unnamed(axes, shape), [name for name in ("theta", "x", first) if name and name not in axes]
+    if len(left) == len(lacking) == 1:
+        axes[left[0]] = lacking[0]
+    return None if unnamed(axes, shape) else tuple(axes)
 
 
 def reference_axes(frames: Frames, axes: tuple[str, ...], shape: tuple[int, ...]) -> tuple[str, ...]:
-    """A flat or dark field's axes: the data's in the same order, perhaps without the views or the channels."""
-    if frames.axes and UNKNOWN not in frames.axes:
-        return frames.axes
-    own = [length for length in frames.values.shape if length > 1]
+    """A flat or dark field's axes. Unless it says otherwise they are the data's, perhaps without views or channels."""
+    own = list(frames.axes or [UNKNOWN] * len(frames.shape))
+    if UNKNOWN not in own:
+        # Frames are flat fields of whatever the data's last two axes are said to be, as long as those are a frame.
+        return tuple(axes[-len(own) :]) if sorted(axes[-len(own) :]) == sorted(own) else tuple(own)
+    first = [(name, length) for name, length in zip(axes, shape) if name in FIRST_AXES]
+    channels = labelled(frames, own, "energy")
+    if first and channels is not None and frames.shape[channels] == first[0][1] and own[-2:] == list(axes[-2:]):
+        own[channels] = first[0][0]
+        if len(left := unnamed(own, frames.shape)) <= 1:
+            return tuple("theta" if index in left else name for index, name in enumerate(own))
+    lengths = [length for length in frames.shape if length > 1]
     for dropped in ((), ("theta",), FIRST_AXES, ("theta", *FIRST_AXES)):
         kept = [(name, length) for name, length in zip(axes, shape) if name not in dropped and length > 1]
-        if len(kept) == len(own) and all(name == "theta" or n == length for (name, n), length in zip(kept, own)):
-            return parse_axes(" ".join(name for name, _ in kept), frames.values.shape)
+        if len(kept) == len(lengths) and all(name == "theta" or a == b for (name, a), b in zip(kept, lengths)):
+            return parse_axes(" ".join(name for name, _ in kept), frames.shape)
     raise InputError(
-        f"A flat or dark field of shape {frames.values.shape} does not match the data's {shape} ({', '.join(axes)}). "
+        f"A flat or dark field of shape {frames.shape} does not match the data's {shape} ({', '.join(axes)}). "
         "Use one with the same channels or steps, rows and columns."
     )
 
 
-def arranged(frames: Frames, axes: tuple[str, ...], path: Path) -> Array:
-    """The frames as (channel, view, row, column)."""
+def arranged(frames: Frames, axes: tuple[str, ...], path: Path, order: tuple[str, ...] = SCAN_AXES) -> LazyArray:
+    """The frames with four axes in this `order`, without reading them."""
     values = frames.values
     roles = ["energy" if name in FIRST_AXES else name for name in axes]
-    places = [roles.index(role) if role in roles else None for role in ("energy", "theta", "y", "x")]
-    shape = tuple(1 if place is None else values.shape[place] for place in places)
+    places = [roles.index(role) if role in roles else None for role in order]
+    shape = tuple(1 if place is None else frames.shape[place] for place in places)
     check_limits(shape)
-    order = [place for place in places if place is not None]
-    order += [index for index in range(len(axes)) if index not in order]
+    transposition = [place for place in places if place is not None]
+    transposition += [index for index in range(len(axes)) if index not in transposition]
     dtype = np.dtype(values.dtype).newbyteorder("=")
 
     def read(box: Box) -> np.ndarray:
         key = tuple(box[places.index(index)] if index in places else slice(0, 1) for index in range(len(axes)))
-        with reading(path):
-            native = np.asarray(values[key]).transpose(order)
-            return np.require(native, dtype, ["C", "W", "E"]).reshape([part.stop - part.start for part in box])
+        native = np.asarray(values[key]).transpose(transposition)
+        return np.require(native, dtype, ["C", "W", "E"]).reshape([part.stop - part.start for part in box])
 
-    lazy = LazyArray(shape, read, dtype)
-    return loaded_if_small(lazy)
+    return file_array(path, shape, read, dtype)
 
 
 def views_per_chunk(frames: Frames, axes: tuple[str, ...]) -> int:
     """How many views the file's chunks span, or 0 where it gives a few rows as cheaply as a few views."""
-    chunks, shape = getattr(frames.values, "chunks", None), frames.values.shape
+    chunks = getattr(frames.values, "chunks", None)
     if not chunks or "y" not in axes:
         return 0
     # Dask lists every chunk's length.
     views, rows = (int(np.max(chunks[axes.index(name)])) for name in ("theta", "y"))
-    return views * (rows > 4 and views * math.prod(shape) / shape[axes.index("theta")] <= MOST_AT_ONCE / 2)
+    values_per_view = math.prod(frames.shape) / frames.shape[axes.index("theta")]
+    return views if rows > 4 and views * values_per_view <= MOST_AT_ONCE / 2 else 0
 
 
 def check_limits(shape: tuple[int, ...]) -> None:

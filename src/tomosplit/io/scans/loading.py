@@ -1,29 +1,30 @@
-"""Open scans, and stacks that were reconstructed elsewhere."""
+"""Open scans."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
-from functools import partial
-from itertools import takewhile
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from ...data import Array, Channels, Scan, Volume
-from ...data.arrays import joined
-from ...description import Description, sidecar_path
+from ...data import Channels, LazyArray, Scan
+from ...description import CHANNEL_SETTINGS, ENERGY_SETTINGS, Description, sidecar_path
 from ...errors import InputError
-from ..inputs import read_text, reading
-from ..text.cells import number
-from ..text.lists import Listed, parse_list
-from ..units import Dimension
-from .assembly import Survey, assemble, channels_from, merged_facts
-from .axes import arranged, parse_axes
-from .contents import Contents, Frames
-from .readers import is_series, read_contents
+from ..inputs import loaded_if_small
+from ..text.descriptions import load_scanner, stored_description
+from .assembly import Survey, assemble, parse_contrasts
+from .channels import arrange, in_rising_order, rearranged
+from .contents import Contents, Frames, Request
+from .facts import Facts, given_facts, merged_facts, named_file
+from .joining import join
+from .readers import read_contents, read_together
+from .thresholds import between_thresholds, look_cumulative
 
 Paths = str | PathLike | Sequence[str | PathLike]
+CUMULATIVE_REQUEST = (
+    "Each channel seems to hold the next one's counts too, as counters above a threshold do. "
+    "Say whether the thresholds are cumulative"
+)
 
 
 def as_paths(paths: Paths) -> list[Path]:
@@ -33,44 +34,34 @@ def as_paths(paths: Paths) -> list[Path]:
     return listed
 
 
+def described(scanner: str | None = None, **settings: Any) -> Description:
+    """A saved scanner's settings, and others over them."""
+    description = Description().changed(**settings)
+    return load_scanner(scanner).overridden(description) if scanner else description
+
+
 def load(paths: Paths, **description: Any) -> Scan:
-    """Open a scan. Several files become its channels. Keywords are `Description` settings, such as `pixel_mm=0.2`."""
-    return survey(paths, Description().changed(**description)).require()
+    """Open a scan. Several files become its channels. Keywords are `Description` settings, or a saved `scanner`."""
+    return survey(paths, described(**description)).require()
 
 
 def from_array(array: Any, name: str = "array", **description: Any) -> Scan:
-    """A scan from an array in memory. Keywords are `Description` settings, such as `axes="theta,y,x"`."""
-    return survey_array(array, name, Description().changed(**description)).require()
+    """A scan from an array in memory. Keywords are as for `load`, such as `axes="theta,y,x"`."""
+    return survey_array(array, name, described(**description)).require()
 
 
 def survey_array(array: Any, name: str, description: Description) -> Survey:
-    found = _survey(Contents(Path("array"), "array", Frames(array)), description)
-    found.scan = found.scan and replace(found.scan, name=name, sources=found.scan.sources[1:])
+    found = _survey([Contents(Path(), "array", Frames(array))], description, [])
+    found.contents.path = Path(name)
+    found.scan = found.scan and replace(found.scan, name=name)
     return found
-
-
-def stored_description(paths: Sequence[Path]) -> Description:
-    sidecar = sidecar_path(paths)
-    return Description.from_toml(read_text(sidecar), sidecar.name) if sidecar.is_file() else Description()
 
 
 def survey(paths: Paths, description: Description | None = None, stored: bool = True) -> Survey:
     """What the files hold and what is missing. `description` overrides the one `stored` beside the first file."""
     files = as_paths(paths)
     description = (stored_description(files) if stored else Description()).overridden(description or Description())
-    if len(files) == 1 or is_series(files):
-        found = _survey(read_contents(files, description.dataset), description)
-        found.scan = found.scan and replace(found.scan, sources=(*files, *found.scan.sources[1:]))
-        return found
-    own = description.changed(**{item.name: None for item in Description.settings("energy")})
-    parts = [_survey(read_contents([path], own.dataset), own) for path in files]
-    if incomplete := [part for part in parts if part.scan is None]:
-        return replace(incomplete[0], description=description)
-    scan = _as_channels([part.require() for part in parts])
-    if own != description:
-        channels = described_channels(description, len(scan.data), parts[0].contents)
-        scan = replace(scan, channels=channels, description=description.given())
-    return replace(parts[0], description=description, scan=scan)
+    return _survey(read_parts(files, description), description, files)
 
 
 def survey_to_correct(files: Sequence[Path], description: Description) -> Survey:
@@ -78,120 +69,94 @@ def survey_to_correct(files: Sequence[Path], description: Description) -> Survey
     try:
         return survey(files, description, stored=False)
     except InputError as error:
-        return Survey(read_contents(files if is_series(files) else files[:1], None), description, conflict=str(error))
+        return Survey(read_parts(files, Description())[0], description, conflict=str(error))
 
 
-def described_channels(description: Description, count: int, contents: Contents | None = None) -> Channels:
-    """The channels as the user describes them. Lists may name datasets of `contents`, or files beside it."""
-    resolve = partial(_resolve_list, contents or Contents(Path("array"), ""))
-    return channels_from(merged_facts(Contents(Path(), ""), description, resolve), count)
+def read_parts(files: Sequence[Path], description: Description) -> list[Contents]:
+    """One for a file, a folder or a numbered series, and else one for each file."""
+    may_be_series = len(files) > 1 and not _contrast_of_each(files, description)
+    if may_be_series and (contents := read_together(Request(tuple(files), description.dataset))):
+        return [contents]
+    return [read_contents(Request((file,), description.dataset)) for file in files]
 
 
-def _survey(contents: Contents, description: Description) -> Survey:
-    used = [contents.path]
-    for name in ("flat", "dark"):
-        if source := getattr(description, name):
-            setattr(contents, name, _resolve_frames(contents, source))
-    used += [
-        path for value in description.given().values() if isinstance(value, str) and (path := _find(contents, value))
-    ]
-    found = assemble(contents, description, merged_facts(contents, description, partial(_resolve_list, contents)))
-    found.scan = found.scan and replace(found.scan, sources=tuple(used))
+def input_files(files: Sequence[Path], description: Description) -> set[Path]:
+    """Every file that a scan is read from. Of one that cannot be opened, as many as can be told."""
+    found = {*files, sidecar_path(files)}
+    with suppress(InputError):
+        description = stored_description(files).overridden(description)
+    names = [value for value in description.given().values() if isinstance(value, str)]
+    found |= {path for file in files for name in names if (path := named_file(file, name)) and name.strip("./")}
+    with suppress(InputError):
+        for contents in read_parts(files, description):
+            found |= contents.files
+            given_facts(contents, description)
+            found |= contents.files
     return found
 
 
-def _find(contents: Contents, name: str) -> Path | None:
-    """A file named relative to the data's folder, or else to the working folder."""
-    if len(name) > 1000 or any(len(part) > 200 for part in Path(name).parts):
-        return None
-    return next((path for path in (contents.path.parent / name, Path(name)) if path.exists()), None)
+def _contrast_of_each(parts: Sequence[Any], description: Description) -> tuple[str, ...]:
+    """Empty unless there are several parts, and as many contrasts."""
+    contrasts = parse_contrasts(description.contrasts) if description.contrasts else ()
+    names_their_axis = "contrast" in (description.axes or "").casefold()
+    return contrasts if len(contrasts) == len(parts) > 1 and not names_their_axis else ()
 
 
-def _resolve_frames(contents: Contents, source: str) -> Frames:
-    if found := contents.member(source):
-        return Frames(found[0])
-    frames = read_contents([_find(contents, source) or Path(source)], None, references=False).data
-    if frames is None:
-        raise InputError(f"{source} holds several arrays. Save the flat or dark field in a file of its own.")
-    return frames
+def _survey(parts: list[Contents], description: Description, files: Sequence[Path]) -> Survey:
+    contrasts, surveys = _contrast_of_each(parts, description), []
+    for index, contents in enumerate(parts):
+        given = given_facts(contents, description)
+        own = given if len(parts) == 1 else _for_one_part(given, contrasts[index] if contrasts else None)
+        surveys.append(assemble(contents, description, merged_facts(contents, own)))
+        if surveys[-1].scan is None:
+            return surveys[-1]
+    found, scans = surveys[0], [_in_memory(each.require()) for each in surveys]
 
+    cumulative = given.get("cumulative")
+    if cumulative is None and any("cumulative" in contents.stated for contents in parts):
+        cumulative, stated = False, [contents.stated.get("cumulative") for contents in parts]
+        scans = [between_thresholds(scan) if is_cumulative else scan for scan, is_cumulative in zip(scans, stated)]
+    scan, is_ordered = join(scans) if len(scans) > 1 else (scans[0], False)
+    scan = _with_channels(scan, in_rising_order(given) if is_ordered else given)
+    if cumulative is None and look_cumulative(scan):
+        return replace(found, scan=None, missing={"cumulative": CUMULATIVE_REQUEST})
+    if cumulative:
+        scan = between_thresholds(scan)
 
-def _resolve_list(contents: Contents, source: str, kind: Dimension | None) -> Listed:
-    """From a dataset of the scan's file, a file of its own, or the text itself."""
-    with reading(contents.path):
-        if listed := contents.listed(source):
-            return listed
-    path = _find(contents, source)
-    if path is None:
-        if not number(source.strip("[ ").replace(",", " ").replace(";", " ").partition(" ")[0]):
-            raise InputError(f"{source!r} is no file, dataset or list of numbers. Check the name.")
-        return parse_list(source, kind, "the list")
-    if path.suffix.lower() not in (".mat", ".npy", ".h5", ".hdf5"):
-        return parse_list(read_text(path), kind, path.name)
-    other = read_contents([path], None, choose=False)
-    with reading(path):
-        if len(other.datasets) == 1 and (listed := other.listed(next(iter(other.datasets)))):
-            return listed
-    raise InputError(f"{path.name} holds {len(other.datasets)} arrays. Save the list in a file of its own.")
-
-
-def _as_channels(scans: list[Scan]) -> Scan:
-    first = scans[0]
-
-    def form(scan: Scan) -> dict[str, Any]:
-        sizes = {name: value for name, value in vars(scan.geometry).items() if name != "angles_deg"}
-        references = {name: getattr(getattr(scan, name), "shape", ())[1:] for name in ("flat", "dark")}
-        return (
-            sizes | references | {"angles": scan.geometry.angles_deg.round(2).tolist(), "kind of data": scan.quantity}
-        )
-
-    for scan in scans:
-        if scan.is_grating:
-            raise InputError(f"{scan.name} is a grating scan, which cannot be one channel of several. Open it alone.")
-        if unlike := [name for name, value in form(scan).items() if value != form(first)[name]]:
-            raise InputError(
-                f"{scan.name} and {first.name} differ in {unlike[0]}, so they are not channels of one scan."
-            )
-    energies = [scan.channels.energies_kev for scan in scans if scan.channels.energies_kev is not None]
-    labels = tuple(
-        f"{scan.name} {label}" * (len(scan.data) > 1) or (scan.name if label == "channel 0" else label)
-        for scan in scans
-        for label in scan.channels.labels
-    )
-
-    shared = takewhile(lambda letters: len(set(letters)) == 1, zip(*(scan.name for scan in scans)))
-
-    def together(name: str) -> Array | None:
-        arrays = [getattr(scan, name) for scan in scans]
-        return None if arrays[0] is None else joined(arrays)
-
+    linked = {path.absolute() for contents in parts for path in contents.files} - {file.absolute() for file in files}
     return replace(
-        first,
-        name="".join(letters[0] for letters in shared).rstrip("_- ") or first.name,
-        data=joined([scan.data for scan in scans]),
-        flat=together("flat"),
-        dark=together("dark"),
-        channels=Channels.from_energies(np.concatenate(energies)) if len(energies) == len(scans) else Channels(labels),
-        views_per_chunk=max(scan.views_per_chunk for scan in scans),
-        sources=tuple(path for scan in scans for path in scan.sources),
-        notes=tuple(dict.fromkeys(note for scan in scans for note in scan.notes)),
+        found, scan=replace(_in_memory(scan), sources=(*files, *sorted(linked)), description=description.given())
     )
 
 
-def load_stack(paths: Paths, factor: float | None = None, voxel_mm: float | None = None, **description: Any) -> Volume:
-    """Open slices reconstructed elsewhere, with axes from energy, z, y and x. `factor` turns their values into 1/cm."""
-    files = as_paths(paths)
-    given = stored_description(files).overridden(Description().changed(**description))
-    contents = read_contents(files, given.dataset, references=False)
-    if contents.data is None:
-        raise InputError(f"{files[0].name} holds several arrays. Choose a dataset from {', '.join(contents.datasets)}.")
-    shape, calibrated = contents.data.values.shape, any(getattr(given, s.name) for s in Description.settings("energy"))
-    usual = {2: "y x", 3: "energy y x" if calibrated else "z y x", 4: "energy z y x"}
-    text = given.axes or usual.get(sum(length > 1 for length in shape), "")
-    # Slices take the place that views have in a scan.
-    axes = parse_axes(
-        " ".join("theta" if word == "z" else word for word in text.lower().replace(",", " ").split()), shape
-    )
-    data = arranged(contents.data, axes, contents.path)
-    volume = Volume(data, described_channels(given, len(data), contents), voxel_mm, "uncalibrated")
-    return volume.rescaled(factor, unit="1/cm") if factor else volume
+def _for_one_part(given: Facts, contrast: str | None) -> Facts:
+    """What is said of the channels, or of the contrasts, is said of all files together."""
+    own = {name: value for name, value in given.items() if name not in ENERGY_SETTINGS | CHANNEL_SETTINGS}
+    if contrast:
+        own = {name: value for name, value in own.items() if name != "contrasts"} | {"quantity": contrast}
+    return own
+
+
+def _with_channels(scan: Scan, given: Facts) -> Scan:
+    if not (scan.stepping or isinstance(scan.quantity, tuple)):
+        return rearranged(scan, arrange(scan.channels, given))
+    if CHANNEL_SETTINGS & set(given):
+        raise InputError("A grating scan has no energy channels to reorder or name. Leave those settings out.")
+    return scan
+
+
+def _in_memory(scan: Scan) -> Scan:
+    """With its arrays read, if they are small."""
+    arrays = {name: getattr(scan, name) for name in ("data", "flat", "dark")}
+    loaded = {name: loaded_if_small(array) for name, array in arrays.items() if array is not None}
+    in_file = isinstance(loaded["data"], LazyArray)
+    changes: dict[str, Any] = loaded | {"views_per_chunk": scan.views_per_chunk if in_file else 0}
+    return replace(scan, **changes)
+
+
+def described_channels(description: Description, count: int) -> Channels:
+    """The channels of an array in memory, which stay in their order."""
+    arrangement = arrange(Channels.uncalibrated(count), given_facts(Contents(Path(), "array"), description))
+    if arrangement.order.tolist() != list(range(count)):
+        raise InputError("The energies must be in order, without repeats. Check the list.")
+    return arrangement.channels

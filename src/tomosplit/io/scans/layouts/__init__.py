@@ -1,0 +1,1 @@
+"""Readers of standards and instruments whose files describe a scan."""
