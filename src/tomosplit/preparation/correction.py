@@ -1,4 +1,4 @@
-"""What a correction is: a step from a sinogram to a sinogram, or from a scan to a scan."""
+"""What a correction is: a step from a scan, a sinogram or a grating's signals to the same kind of thing."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -6,10 +6,11 @@ from typing import Any, Generic, TypeVar
 
 from ..data import Scan, Sinogram
 from ..execution.progress import Progress
+from ..execution.workspace import Workspace
 from .findings import Doubt, Findings
 from .overview import Overview, overview
 
-Data = TypeVar("Data", Scan, Sinogram)
+Data = TypeVar("Data")
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,6 +20,7 @@ class Context:
     scan: Scan
     findings: Findings
     progress: Progress
+    workspace: Workspace
     forced: bool = False
     _overviews: dict[str, tuple[object, Overview]] = field(default_factory=dict)
 

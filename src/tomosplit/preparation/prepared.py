@@ -53,11 +53,11 @@ def prepared(recorded: Scan, recipe: Recipe, progress: Progress, workspace: Work
     scan = unpacked(scan, workspace, progress)
     _check_not_empty(scan)
     scan = screened(scan, findings)
-    scan = corrected(scan, ON_FRAMES, Context(scan, findings, progress))
+    scan = corrected(scan, ON_FRAMES, Context(scan, findings, progress, workspace))
     scan = binned(scan, recipe)
     scan.geometry.grid(recipe.size, recipe.voxel_size_mm)  # refuses an impossible grid before the work
 
-    context = Context(scan, findings, progress)
+    context = Context(scan, findings, progress, workspace)
     if scan.is_grating:
         sinograms = grating_sinograms(scan, findings)
     else:

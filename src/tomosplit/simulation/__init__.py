@@ -6,12 +6,13 @@ from dataclasses import replace
 from ..data import Roi, Scan
 from ..data.roi import COLOURS
 from .ellipsoids import Ellipsoid
-from .grating import GratingPhantom, meat
+from .grating import GratingFaults, GratingPhantom, meat
 from .spectral import SpectralPhantom, paper_phantom, rods, specimen
 
 __all__ = [
     "DEMO_SETTINGS",
     "Ellipsoid",
+    "GratingFaults",
     "GratingPhantom",
     "SpectralPhantom",
     "demo_rois",

@@ -19,9 +19,27 @@ def optical_constants(material: Material, energy_kev: float, dark_field: float =
     return np.array([float(material.attenuation(energy_kev)), delta, dark_field])
 
 
+@dataclass(frozen=True)
+class GratingFaults:
+    """What a laboratory's interferometer does wrong, in the reference as in the views.
+
+    Each frame misses its position by `step_error` periods and its flux by the share `flicker`, both rms. The fringe
+    moves by `drift` periods over the scan. A harder beam lowers the visibility by exp(-`hardening` x line integral).
+    """
+
+    step_error: float = 0.0
+    flicker: float = 0.0
+    drift: float = 0.0
+    hardening: float = 0.0
+
+
 @dataclass(frozen=True, eq=False)
 class GratingPhantom:
-    """A sample in an interferometer. `constants` is (material, 3): attenuation, delta and dark field."""
+    """A sample in an interferometer. `constants` is (material, 3): attenuation, delta and dark field.
+
+    With several `fringes_per_pixel`, each strip of a pixel is shifted by its own refraction, so that an edge lowers
+    the visibility and a steep one loses the phase.
+    """
 
     shapes: Sequence[Ellipsoid]
     constants: np.ndarray
@@ -31,36 +49,37 @@ class GratingPhantom:
     stepping: Stepping = field(default_factory=lambda: Stepping.regular(5))
     visibility: float = 0.115
     photons: float = 1850.0
+    faults: GratingFaults = field(default_factory=GratingFaults)
+    fringes_per_pixel: int = 1
 
     def signals(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Transmission, differential phase and visibility ratio, each (view, row, column)."""
-        count = len(self.constants)
-        attenuation, _, dark = np.tensordot(self.constants.T, path_lengths(self.shapes, count, self.geometry) / 10, 1)
-        right, left = (path_lengths(self.shapes, count, self.geometry, 1, side) for side in (0.5, -0.5))
-        width_mm = (self.geometry.pitch_mm or 1.0) * np.cos(self.geometry.fan_angles) ** 3
-        # In a fan beam, neighbouring rays also differ in direction; the same ray of a neighbouring view undoes that.
-        refraction = np.tensordot(self.constants[:, 1], right - left, 1) / width_mm
-        if self.geometry.beam != "parallel":
-            step = self.geometry.convergence
-            after, before = (
-                path_lengths(self.shapes, count, replace(self.geometry, angles_deg=self.geometry.angles_deg + turn), 1)
-                for turn in np.rad2deg([step / 2, -step / 2])
-            )
-            refraction += (
-                np.tensordot(self.constants[:, 1], after - before, 1) * np.cos(self.geometry.fan_angles) ** 2 / width_mm
-            )
-        return np.exp(-attenuation), refraction / self.interferometer.refraction_per_radian, np.exp(-dark)
+        """The true transmission, differential phase and visibility ratio, each (view, row, column)."""
+        transmission, ratio = self._survival()
+        return transmission, self._phases(1)[0], ratio
+
+    def frames(self, seed: int = 0) -> tuple[np.ndarray, np.ndarray]:
+        """Each frame's true position and flux, as (step, 1 + view) with the reference first."""
+        rng, shape = np.random.default_rng([seed, 1]), (len(self.stepping), 1 + len(self.geometry))
+        drift = np.linspace(0, self.faults.drift, shape[1])
+        misses, flux = rng.normal(0, self.faults.step_error, shape), rng.normal(1, self.faults.flicker, shape)
+        # The reference defines what a phase of zero and the full flux are.
+        misses[:, 0] -= misses[:, 0].mean()
+        flux[:, 0] /= flux[:, 0].mean()
+        return self.stepping.positions[:, None] + drift + misses, flux
 
     def scan(self, dose: float = 1.0, seed: int = 0, drift: np.ndarray | float = 0.0) -> Scan:
         """Poisson counts at each step, with a noise-free reference. `drift` is added to the sample's phase."""
-        transmission, phase, ratio = self.signals()
-        rows, columns = np.indices(phase.shape[1:])
-        moire = 2 * np.pi * self.stepping.positions[:, None, None, None] + 0.09 * columns + 0.04 * rows
-        flat = dose * self.photons * (1 + self.visibility * np.cos(moire))
-        expected = dose * self.photons * transmission * (1 + self.visibility * ratio * np.cos(moire + phase + drift))
-        counts = np.random.default_rng(seed).poisson(expected).astype(np.uint32)
+        transmission, ratio = self._survival()
+        refracted = np.mean([np.exp(1j * phase) for phase in self._phases(self.fringes_per_pixel)], axis=0)
+        wave = refracted * ratio * transmission**self.faults.hardening * np.exp(1j * drift)
+        positions, flux = (values[:, :, None, None] for values in self.frames(seed))
+        rows, columns = np.indices(wave.shape[1:])
+        fringe = self.visibility * np.exp(2j * np.pi * positions) * np.exp(1j * (0.09 * columns + 0.04 * rows))
+        photons = dose * self.photons * flux
+        flat = photons[:, :1] * (1 + fringe[:, :1].real)
+        expected = photons[:, 1:] * transmission * (1 + (fringe[:, 1:] * wave).real)
         return Scan(
-            counts,
+            np.random.default_rng(seed).poisson(expected).astype(np.uint32),
             self.geometry,
             Channels.uncalibrated(1),
             flat=flat.astype(np.float32),
@@ -68,6 +87,30 @@ class GratingPhantom:
             interferometer=self.interferometer,
             name="grating",
         )
+
+    def _survival(self) -> np.ndarray:
+        """What passes of the beam, and of its visibility."""
+        paths_cm = path_lengths(self.shapes, len(self.constants), self.geometry) / 10
+        return np.exp(-np.tensordot(self.constants.T[[0, 2]], paths_cm, 1))
+
+    def _phases(self, strips: int) -> np.ndarray:
+        """(strip, view, row, column): the mean shift of the fringe in each strip of a pixel."""
+        geometry, borders = self.geometry, np.linspace(-0.5, 0.5, strips + 1)
+
+        def projected_delta(shift: float, turn: float = 0.0) -> np.ndarray:
+            turned = replace(geometry, angles_deg=geometry.angles_deg + np.rad2deg(turn))
+            return np.tensordot(
+                self.constants[:, 1], path_lengths(self.shapes, len(self.constants), turned, 1, shift), 1
+            )
+
+        rises = np.diff([projected_delta(border) for border in borders], axis=0)
+        if geometry.beam != "parallel":
+            # Neighbouring rays of a fan also differ in direction. The same ray of a neighbouring view undoes that.
+            turn, middles = geometry.convergence / strips / 2, borders[:-1] + 0.5 / strips
+            turning = [projected_delta(middle, turn) - projected_delta(middle, -turn) for middle in middles]
+            rises += np.array(turning) * np.cos(geometry.fan_angles) ** 2
+        width_mm = (geometry.pitch_mm or 1.0) * np.cos(geometry.fan_angles) ** 3 / strips
+        return rises / width_mm / self.interferometer.refraction_per_radian
 
     def truth(self) -> dict[str, Volume]:
         values = np.tensordot(self.constants.T, voxel_amounts(self.shapes, len(self.constants), self.grid), 1)
