@@ -60,10 +60,10 @@ class Description(Settings):
         None, "energy", "Energy step", "The width of equal bins in keV.", "energy-step", gt=0
     )
     channel_order: str | None = setting(
-        None, "energy", "Channel order", "The channels to keep in their new order, such as 2,0,1. Energies follow it."
+        None, "channels", "Channel order", "The channels to keep in their new order, such as 2,0,1. Energies follow it."
     )
     channel_names: str | tuple[str, ...] | None = setting(
-        None, "energy", "Channel names", "A name for each channel in that order, such as low,high."
+        None, "channels", "Channel names", "A name for each channel in that order, such as low,high."
     )
 
     angles: Numbers = setting(

@@ -337,3 +337,23 @@ def test_a_long_list_of_datasets_is_counted_and_info_has_all(tmp_path, command):
     with pytest.raises(InputError, match="and 19 more"):
         tomosplit.load(path, dataset="absent")
     assert command("info", path).stdout.count("Dataset: ") == 31
+
+
+@pytest.mark.parametrize("name", ["data", "data_white", "data_dark", "nxtomo"])
+def test_a_link_to_a_lost_file_is_no_absent_dataset(tmp_path, name):
+    link = h5py.ExternalLink("lost.h5", "d")
+    with pytest.raises(InputError, match=r"lost\.h5, which is missing"):
+        tomosplit.load(nxtomo(tmp_path, data=link) if name == "nxtomo" else exchange(tmp_path, **{name: link}))
+
+
+@pytest.mark.parametrize("source_views", [10, 6])
+def test_views_that_a_virtual_dataset_maps_nowhere_are_left_out(tmp_path, source_views):
+    layout = h5py.VirtualLayout(VIEWS.shape, VIEWS.dtype)
+    layout[:10] = h5py.VirtualSource(write(tmp_path / "a.h5", {"d": VIEWS[:source_views]}), "d", (10, 4, 6))
+    with h5py.File(path := exchange(tmp_path, data=None), "a") as file:
+        file.create_virtual_dataset("exchange/data", layout)
+    if source_views == 10:
+        np.testing.assert_array_equal(tomosplit.load(path).data[0], VIEWS[:10])
+    else:
+        with pytest.raises(InputError, match="short"):
+            tomosplit.load(path)

@@ -34,10 +34,10 @@ def on_results(*own_options: Any) -> Callable[[Any], click.Command]:
         *own_options,
         options.overwrite,
         click.option("--factor", type=positive, help="For a stack made elsewhere: what turns its values into 1/cm."),
-        click.option("--voxel-size", type=positive, help="For such a stack: its voxel edge in mm."),
+        click.option("--voxel-size", type=positive, help="For such a stack: its voxel edge in mm, if not the file's."),
         click.option("--axes", help="For such a stack: its axes in order, from energy, z, y and x."),
         click.option("--dataset", help="For such a stack: which array of its file."),
-        options_for(Description, "energy"),
+        options_for(Description, "energy", "channels"),
     )
 
     def decorate(command: Any) -> click.Command:

@@ -46,6 +46,8 @@ def written_frames(dataset: h5py.Dataset) -> np.ndarray | None:
     """Which entries of the first axis were written, or None if all were. Any other hole is refused."""
     if not is_written(dataset):
         raise _incomplete(dataset)
+    if dataset.is_virtual:
+        return _mapped_frames(dataset)
     if not dataset.chunks:
         return None
     along, *across = (math.ceil(length / chunk) for length, chunk in zip(dataset.shape, dataset.chunks))
@@ -58,6 +60,26 @@ def written_frames(dataset: h5py.Dataset) -> np.ndarray | None:
     if dataset.chunks[0] > 1 or (counts < math.prod(across)).any() or 2 * len(starts_found) < along:
         raise _incomplete(dataset)
     return np.isin(np.arange(along), starts_found)
+
+
+def _mapped_frames(dataset: h5py.Dataset) -> np.ndarray | None:
+    """Within a frame, what no source fills is a gap between a detector's modules."""
+    mapped = np.zeros(len(dataset) if dataset.ndim else 1, bool)
+    for mapping in dataset.virtual_sources():
+        if not (reach := _reach(mapping.vspace)):
+            return None
+        mapped[mapping.vspace.get_select_bounds()[0][0] : reach[0]] = True
+    return None if mapped.all() else mapped
+
+
+def check_link(group: h5py.Group, name: str) -> None:
+    """Refuse a link that leads nowhere, which would pass for a dataset that the file never had."""
+    link, holder = group.get(name, getlink=True), Path(group.file.filename)
+    if isinstance(link, h5py.ExternalLink):
+        _source_file(holder, link.filename)
+    if link is not None and group.get(name) is None:
+        target = getattr(link, "filename", link.path)
+        raise InputError(f"{holder.name} keeps {name} in {target}, which lacks it or cannot be opened. Copy it again.")
 
 
 def _sources(dataset: h5py.Dataset, depth: int = 0) -> Iterator[h5py.Dataset]:
@@ -92,6 +114,7 @@ def _reaches(dataset: h5py.Dataset) -> dict[tuple[str, str], tuple[int, ...]]:
 
 
 def _reach(space: h5py.h5s.SpaceID) -> tuple[int, ...]:
+    """Where a selection ends along each axis. Empty for one that takes all there is."""
     if space.get_select_type() != h5py.h5s.SEL_HYPERSLABS:
         return ()
     if space.is_regular_hyperslab() and any(h5py.h5s.UNLIMITED in part for part in space.get_regular_hyperslab()):

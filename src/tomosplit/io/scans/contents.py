@@ -34,6 +34,10 @@ class Request:
     def path(self) -> Path:
         return self.paths[0]
 
+    @property
+    def is_folder(self) -> bool:
+        return len(self.paths) == 1 and self.path.is_dir()
+
     def is_file(self, *endings: str) -> bool:
         """Whether it is a single file, with one of these endings if any are given."""
         return len(self.paths) == 1 and self.path.is_file() and self.path.name.lower().endswith(endings or "")
@@ -41,7 +45,7 @@ class Request:
     @cached_property
     def files(self) -> list[Path]:
         """The files given, or those in a folder and three levels below it. Hidden ones are left out."""
-        if len(self.paths) > 1 or not self.path.is_dir():
+        if not self.is_folder:
             return list(self.paths)
         found = (path for depth in range(1, 5) for path in self.path.glob("/".join(["[!.]*"] * depth)))
         return sorted(path for path in found if path.is_file())

@@ -19,7 +19,7 @@ def read(request: Request) -> Contents | None:
         with np.load(request.path) as archive:
             arrays = dict(archive)
     # Several files that are named one by one are the channels of a scan.
-    elif request.path.is_dir() or request.wanted == "stack":
+    elif request.is_folder or request.wanted == "stack":
         files = [file for file in request.files if file.suffix.lower() == ".npy"]
         # Lists of angles or energies may lie among the frames.
         return read_series(request, "NumPy", [file for file in files if _mapped(file).ndim > 1], _frames)

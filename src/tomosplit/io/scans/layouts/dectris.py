@@ -12,7 +12,7 @@ import numpy as np
 
 from ....data.arrays import joined
 from ....errors import InputError
-from ...hdf5 import dataset_at, first_of, measured, texts, units
+from ...hdf5 import check_link, dataset_at, first_of, measured, texts, units
 from ...units import factor
 from ..containers.hdf5 import frames_of, pixel_mask, read_layout, saturation_value, with_exposure
 from ..contents import Contents, Frames, Request, square_pixel
@@ -64,11 +64,9 @@ def _joined_parts(group: h5py.Group, names: list[str], contents: Contents) -> Fr
     parts = []
     for number in range(1, int(names[-1].removeprefix("data_")) + 1):
         name = f"data_{number:06}"
+        check_link(group, name)
         if (part := dataset_at(group, name)) is None:
-            lost = getattr(group.get(name, getlink=True), "filename", name)
-            raise InputError(
-                f"{contents.path.name} keeps frames in {lost}, which is missing or unreadable. Copy it too."
-            )
+            raise InputError(f"{contents.path.name} lacks its frames {name}. Copy the master file again.")
         parts.append(frames_of(part, contents).values)
     values = joined(parts)
     values.chunks = parts[0].chunks

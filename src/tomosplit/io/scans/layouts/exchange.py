@@ -11,7 +11,7 @@ import numpy as np
 from ....data import Channels, Scan, blocks
 from ....errors import check_version
 from ....execution.workspace import SLAB_VALUES
-from ...hdf5 import dataset_at, first_of, measured, new_file, text, texts
+from ...hdf5 import check_link, dataset_at, first_of, measured, new_file, text, texts
 from ...outputs import writing
 from ...text.lists import Listed, in_degrees
 from ...units import Dimension, factor
@@ -50,17 +50,18 @@ def read(request: Request) -> Contents | None:
 
 
 def _describe(file: h5py.File, contents: Contents, dataset: str | None) -> bool:
-    data = dataset_at(file, "exchange/data")
-    if data is None or dataset not in (None, "exchange/data"):
+    if dataset not in (None, "exchange/data") or not isinstance(file.get("exchange"), h5py.Group):
+        return False
+    for name in ("data", "data_white", "data_dark"):
+        check_link(file["exchange"], name)
+    if (data := dataset_at(file, "exchange/data")) is None:
         return False
     check_version(contents.path.name, file.attrs.get("tomosplit_scan_version", SCAN_VERSION), SCAN_VERSION)
     contents.format = "Data Exchange"
     _settings(file, contents)
     views = with_exposure(_frames(data, contents, "theta:y:x" * (data.ndim == 3)), file, f"{DETECTOR}/exposure_time")
-    if "quantity" in data.attrs:
-        contents.stated["contrasts" if "contrast" in (views.axes or ()) else "quantity"] = text(
-            data.attrs["quantity"]
-        ).casefold()
+    if quantity := text(data.attrs.get("quantity", "")).casefold():
+        contents.stated["contrasts" if "contrast" in (views.axes or ()) else "quantity"] = quantity
     if "cumulative" in data.attrs:
         contents.stated["cumulative"] = bool(data.attrs["cumulative"])
     contents.masked, contents.saturation = pixel_mask(file, MASK, views), saturation_value(file, SATURATION)

@@ -6,7 +6,7 @@ import h5py
 import numpy as np
 
 from ....errors import InputError
-from ...hdf5 import all_datasets, dataset_at, first_of, measured, text, units
+from ...hdf5 import all_datasets, check_link, dataset_at, first_of, measured, text, units
 from ...text.lists import Listed
 from ...units import factor
 from ..containers.hdf5 import frames_of, pixel_mask, read_layout, saturation_value, with_exposure, written
@@ -64,6 +64,8 @@ def _frames_name(file: h5py.File, dataset: str | None) -> str | None:
     everything = all_datasets(file)
     folders = {name.rpartition("/")[0] for name in everything if name.endswith(("/image_key", "/image_key_control"))}
     stacks = {name: everything[name] for folder in sorted(folders) if (name := f"{folder}/data") in everything}
+    for folder in () if stacks or dataset else folders:
+        check_link(file[folder], "data")
     stacks = {name: item for name, item in stacks.items() if item.ndim in (3, 4)}
     names = [name for name, item in stacks.items() if dataset is None or item == everything.get(dataset)]
     # A proper NXtomo entry comes first, since beamlines often keep it beside a looser copy.

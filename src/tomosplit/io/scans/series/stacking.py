@@ -21,7 +21,7 @@ OpenFile = Callable[[Path], Frames]
 
 def read_series(request: Request, format: str, files: Sequence[Path], open_file: OpenFile) -> Contents | None:
     """`files` are those of the request that have this format. None if there are none, or each is a scan."""
-    in_folder = request.path.is_dir()
+    in_folder = request.is_folder
     if not files or (not in_folder and len(files) < len(request.paths)):
         return None
     root = request.path if in_folder else Path(os.path.commonpath([file.absolute().parent for file in files]))
