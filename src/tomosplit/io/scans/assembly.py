@@ -14,6 +14,7 @@ from .channels import arrange, labelled_channels, rearranged
 from .contents import Contents, Frames
 from .facts import FROM_NAMES, Facts
 from .references import at_one_exposure, exposed, gathered
+from .thresholds import ceiling
 
 QUANTITIES = get_args(Quantity)
 GRATING_CONSTANTS = ("g2_period_um", "g1_g2_mm", "g1_sample_mm")
@@ -117,7 +118,8 @@ def _scan(contents: Contents, frames: Frames, axes: tuple[str, ...], facts: Fact
         notes=tuple(notes),
         views_per_chunk=views_per_chunk(frames, axes),
         masked=_mask(contents.masked, axes, (rows, columns)),
-        saturation=contents.saturation,
+        # A cut-off that the type cannot hold is never met.
+        saturation=contents.saturation if (contents.saturation or 0) <= ceiling(views.values, None) else None,
     )
     scan = at_one_exposure(scan, views, flat, dark)
     if first != "energy":
