@@ -11,11 +11,8 @@ contributions:
     - id: tomosplit.read
       title: Open a scan or a result
       python_name: tomosplit.gui.plugin:get_reader
-    - id: tomosplit.write_volumes
+    - id: tomosplit.write
       title: Save a result
-      python_name: tomosplit.gui.plugin:write
-    - id: tomosplit.write_measurements
-      title: Save measurements
       python_name: tomosplit.gui.plugin:write
     - id: tomosplit.spectral_sample
       title: Spectral specimen
@@ -36,14 +33,11 @@ contributions:
       accepts_directories: true
       filename_patterns: ["*.h5", "*.hdf5", "*.hdf", "*.nxs", "*.nx", "*.mat", "*.tif", "*.tiff", "*.npy", "*.npz", "*.zarr", "*.hxt"]
   writers:
-    - command: tomosplit.write_volumes
+    # napari gives a save to the writer with the longest matching ending, so this one claims none of napari's own.
+    - command: tomosplit.write
       display_name: result
       layer_types: ["image+", "shapes*", "labels*"]
-      filename_extensions: [".h5", ".zarr", ".ome.tif", ".tif"]
-    - command: tomosplit.write_measurements
-      display_name: measurements
-      layer_types: ["image+", "shapes*", "labels*"]
-      filename_extensions: [".html", ".csv", ".json", ".png", ".svg", ".pdf"]
+      filename_extensions: [".h5", ".tomosplit.zarr", ".tomosplit.ome.tif"]
   sample_data:
     - command: tomosplit.spectral_sample
       key: spectral

@@ -4,6 +4,7 @@ import shutil
 import subprocess
 import sys
 import threading
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -13,6 +14,7 @@ from qtpy.QtWidgets import QApplication
 from tomosplit.gui.launch import workbench_of
 from tomosplit.gui.parts.dock import ViewerWidget
 from tomosplit.gui.parts.jobs import Lane
+from tomosplit.gui.viewer.layers import result_layers
 
 
 def job_threads():
@@ -33,6 +35,13 @@ class User:
         self.wait(lambda: widget.isEnabled() and widget.isVisible(), 20)
         self.qtbot.wait(30)
         self.qtbot.mouseClick(widget, Qt.MouseButton.LeftButton, pos=QPoint(8, widget.height() // 2))
+
+    def press(self, widget, point=None):
+        """A click of the real mouse."""
+        self.wait(lambda: widget.isEnabled() and widget.isVisible(), 20)
+        self.qtbot.wait(50)
+        at = widget.mapToGlobal(point or widget.rect().center())
+        self.mouse(f"mousemove {at.x()} {at.y()}", "click 1")
 
     def tab(self, title, tabs=None):
         bar = (tabs or self.dock.tabs).tabBar()
@@ -101,6 +110,13 @@ def viewer(qtbot):
     qtbot.waitUntil(lambda: not job_threads(), timeout=20_000)
     gc.collect()
     assert not [widget for widget in QApplication.allWidgets() if isinstance(widget, ViewerWidget)]
+
+
+@pytest.fixture
+def inspect(user, result):
+    user.dock.session.result_opened.emit(result_layers(replace(result, rois=())))
+    user.result_after()
+    return user.dock.inspect
 
 
 @pytest.fixture

@@ -12,23 +12,16 @@ from tomosplit.io.text.rois import to_records
 from tomosplit.simulation import meat
 
 
-@pytest.fixture
-def inspect(user, result):
-    user.dock.session.result_opened.emit(result_layers(replace(result, rois=())))
-    user.result_after()
-    return user.dock.inspect
-
-
 def plotted(inspect):
     return inspect.spectrum.plot.curves[1].yData
 
 
 def test_the_plot_follows_a_real_drag(user, inspect, result):
-    user.click(inspect.tools["Rectangle"])
+    user.click(inspect.tools.buttons["Rectangle"])
     user.mouse((9.5, 9.5), "mousedown 1", (11, 12), (13.5, 15.5), "mouseup 1")
     drawn = values(result)[:, 4, 10:14, 10:16].mean(axis=(1, 2))
     user.qtbot.waitUntil(lambda: np.testing.assert_allclose(plotted(inspect), drawn, rtol=1e-5))
-    user.click(inspect.tools["Move"])
+    user.click(inspect.tools.buttons["Move"])
     user.mouse((12, 12), "mousedown 1", (14, 16), (17, 21))
     moved = values(result)[:, 4, 15:19, 19:25].mean(axis=(1, 2))
     user.qtbot.waitUntil(lambda: np.testing.assert_allclose(plotted(inspect), moved, rtol=1e-5))
@@ -37,17 +30,17 @@ def test_the_plot_follows_a_real_drag(user, inspect, result):
     user.viewer.dims.set_current_step(0, 19)
     user.viewer.layers["ROIs"].refresh()
     user.viewer.dims.set_current_step(0, 20)
-    assert [inspect.table.item(0, column).text() for column in range(4)] == ["ROI 1", "4", "24", f"{moved[20]:.4g}"]
+    assert [inspect.table.item(0, column).text() for column in range(4)] == ["ROI 1", "z 4", "24", f"{moved[20]:.4g}"]
     assert inspect.spectrum.cursor_line.value() == result["attenuation"].channels.energies_kev[20]
     inspect.spectrum.cursor_line.setValue(18.1)
     inspect.spectrum.cursor_line.sigDragged.emit(inspect.spectrum.cursor_line)
     assert user.viewer.dims.current_step[0] == 0
     user.mouse((3, 4))
-    user.wait(lambda: np.array_equal(inspect.spectrum.probe, values(result)[:, 4, 3, 4]), 5)
+    user.wait(lambda: inspect.spectrum.probe == pytest.approx(values(result)[:, 4, 3, 4], abs=1e-6), 5)
 
-    user.click(inspect.tools["Ellipse"])
+    user.click(inspect.tools.buttons["Ellipse"])
     user.mouse((1, 1), "mousedown 1", (3, 3), (6, 6), "mouseup 1")
-    user.click(inspect.tools["Paint"])
+    user.click(inspect.tools.buttons["Paint"])
     user.mouse((25, 10), "mousedown 1", (25, 12), (25, 14), "mouseup 1")
     assert [roi.name for roi in inspect.regions.rois] == ["ROI 1", "ROI 2", "Paint 1"]
     assert len({roi.colour for roi in inspect.regions.rois}) == 3
@@ -85,7 +78,7 @@ def test_edges_maps_and_trust(user, inspect, result):
     user.click(inspect.materials.maps)
     user.wait(lambda: "I (mg/ml)" in user.viewer.layers)
     assert user.viewer.layers["I (mg/ml)"].data[4, 17, 24] == pytest.approx(54, rel=0.15)
-    assert user.viewer.canvas.overlays["text"].text == "I (mg/ml)"
+    assert user.viewer.layers["I (mg/ml)"].colorbar.visible
     user.viewer.layers["ROIs"].add_lines([[[4, 16, 0], [4, 16, 7]]])
     user.tab("Trust", inspect.panels)
     for index, words in enumerate(("agrees", "Edge width", "In air", "dB")):
@@ -107,9 +100,12 @@ def test_two_scans_share_the_canvas(user, result):
     user.wait(lambda: "mine 2" in [roi.name for roi in inspect.regions.rois])
     assert [(roi.name, roi.background) for roi in inspect.regions.rois] == [("mine", False), ("mine 2", True)]
     assert str(viewer.layers.extent.units[-1]) == "millimeter"
+    assert viewer.scene.camera.center[-2:] == pytest.approx((0, 0), abs=1e-6)
     inspect.source.setCurrentText("specimen denoised")
     assert 18 <= viewer.dims.point[0] <= 44
     assert "keV" in viewer.canvas.overlays["text"].text
+    width_mm = 32 * result["attenuation"].voxel_mm
+    assert width_mm * viewer.scene.camera.zoom == pytest.approx(0.95 * min(viewer.canvas.size))
 
 
 def test_a_stack_from_elsewhere_in_a_dock_of_its_own(viewer, qtbot, result):
@@ -124,6 +120,8 @@ def test_a_stack_from_elsewhere_in_a_dock_of_its_own(viewer, qtbot, result):
     (found,) = inspect.regions.measurements
     np.testing.assert_allclose(found.values.mean, tomosplit.measure(result, result.rois)[0].values.mean, rtol=1e-5)
     assert found.edges[0].lines[0].element == "I"
+    assert inspect.bar.layout.currentText() == "Image"
+    assert inspect.result().view["grey"] == pytest.approx(4 * np.array(viewer.layers["stack"].contrast_limits))
 
 
 def test_naparis_open_save_and_samples(user, result, scan_file, tmp_path):
@@ -131,8 +129,8 @@ def test_naparis_open_save_and_samples(user, result, scan_file, tmp_path):
     tomosplit.save(tmp_path / "in.h5", result)
     viewer.open(tmp_path / "in.h5", plugin="tomosplit")
     assert [type(layer).__name__ for layer in viewer.layers] == ["Image", "Image", "Shapes", "Labels"]
-    viewer.layers.save(str(tmp_path / "out.ome.tif"), plugin="tomosplit")
-    found = tomosplit.load_result(tmp_path / "out.ome.tif")
+    viewer.layers.save(str(tmp_path / "out.tomosplit.ome.tif"), plugin="tomosplit")
+    found = tomosplit.load_result(tmp_path / "out.tomosplit.ome.tif")
     np.testing.assert_array_equal(found["attenuation"], values(result))
     for ours, theirs in zip(to_records(result.rois), to_records(found.rois), strict=True):
         assert (ours["name"], ours["extent"], ours["background"]) == (
@@ -140,7 +138,7 @@ def test_naparis_open_save_and_samples(user, result, scan_file, tmp_path):
             theirs["extent"],
             theirs["background"],
         )
-        np.testing.assert_allclose(ours["points"], theirs["points"], atol=1e-4)
+        np.testing.assert_allclose(*(record.get("points", record.get("runs")) for record in (ours, theirs)), atol=1e-4)
     viewer.layers.clear()
     viewer.open(scan_file, plugin="tomosplit")
     user.wait(lambda: user.dock.session.scan)

@@ -1,4 +1,6 @@
+import gc
 import shutil
+import sys
 import threading
 import weakref
 from dataclasses import replace
@@ -13,7 +15,7 @@ from qtpy.QtWidgets import QAbstractButton, QComboBox, QLineEdit, QScrollArea
 from superqt import QCollapsible
 
 import tomosplit
-from tomosplit.gui.viewer.canvas import VIEWS
+from tomosplit.gui.viewer.canvas import LAYOUTS
 from tomosplit.simulation import rods
 
 
@@ -27,16 +29,16 @@ def test_from_open_to_export_the_dock_equals_python(user, scan_file, result, tmp
     user.result_after()
     fbp, denoised = user.viewer.layers
     assert [str(unit) for unit in denoised.units] == ["kiloelectron_volt", *["millimeter"] * 3]
-    assert denoised.data_to_world((23, 0, 0, 1))[::3] == pytest.approx((44, result["attenuation"].voxel_mm))
+    assert denoised.data_to_world((23, 0, 0, 16.5))[::3] == pytest.approx((44, result["attenuation"].voxel_mm))
     assert "keV" in user.viewer.canvas.overlays["text"].text
     denoised.contrast_limits = (0.1, 0.9)
     assert fbp.contrast_limits == [0.1, 0.9]
-    for view in (*VIEWS[1:], VIEWS[0]):
-        dock.inspect.view.setCurrentText(view)
+    for view in (*LAYOUTS[1:], LAYOUTS[0]):
+        dock.inspect.bar.layout.setCurrentText(view)
         user.qtbot.wait(50)
         assert (fbp.visible, user.viewer.dims.ndisplay) == (
             view in ("FBP", "Side by side"),
-            3 if view in VIEWS[4:] else 2,
+            3 if view in LAYOUTS[4:] else 2,
         )
 
     user.tab("Export")
@@ -51,7 +53,12 @@ def test_from_open_to_export_the_dock_equals_python(user, scan_file, result, tmp
     assert denoised.name.endswith("(out of date)")
     user.run()
     np.testing.assert_array_equal(denoised.data[:], values(result))
-    assert len(user.viewer.layers) == 5
+    assert [layer.name.removeprefix(scan_file.stem) for layer in user.viewer.layers][1:] == [
+        " denoised (out of date)",
+        " FBP minus denoised (out of date)",
+        " FBP 2",
+        " denoised 2",
+    ]
 
 
 @pytest.mark.parametrize(("name", "layers"), [("spectral", 3), ("grating", 9)])
@@ -91,6 +98,8 @@ def test_only_cancel_ends_a_run(user, scan_file, tmp_path, monkeypatch):
     user.type(user.field("steps"), "100000")
     user.click(dock.data.run)
     user.wait(dock.footer.keep.isEnabled)
+    assert gc.isenabled()
+    assert sys.getswitchinterval() == 0.005
     first = dock.denoise.history
     dock.run()
     assert dock.denoise.history is first
@@ -209,6 +218,10 @@ def test_a_dropped_file_is_described_previewed_and_nudged(user, scan, tmp_path):
     assert "is independent" in dock.splits.verdict.text()
     user.type(user.field("splits"), "one")
     assert "splits" in dock.footer.error.text()
+    user.tab("Export")
+    assert not dock.footer.error.isVisible()
+    user.tab("Splits")
+    assert dock.footer.error.isVisible()
 
 
 def test_picked_files_become_channels_in_the_order_of_their_numbers(user, scan, tmp_path):

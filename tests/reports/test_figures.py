@@ -10,7 +10,7 @@ import tomosplit
 from tomosplit import Channels, Recipe, Result, Roi, Volume, analysis
 from tomosplit.data import Mark
 from tomosplit.reports import View, tints_for, view_figure
-from tomosplit.reports.composite import composite, plane, projection
+from tomosplit.reports.composite import Projection, composite, plane
 from tomosplit.reports.methods import methods_paragraph
 from tomosplit.reports.report import report
 from tomosplit.reports.view import Tint
@@ -39,7 +39,9 @@ def test_maps_add_their_light_and_hide_neither_each_other_nor_the_anatomy():
 
 def test_a_projection_along_z_is_the_axial_maximum():
     volume = small(np.random.default_rng(0).random((1, 3, 4, 5)))["attenuation"]
-    np.testing.assert_allclose(projection((-1, 0, 0), (0, -1, 0))(volume, 0), volume[0].max(axis=0), atol=1e-6)
+    np.testing.assert_allclose(
+        Projection((3, 4, 5), (-1, 0, 0), (0, -1, 0))(volume, 0), volume[0].max(axis=0), atol=1e-6
+    )
 
 
 def test_the_figure_has_its_width_bars_and_a_true_scale(result, command, tmp_path):

@@ -98,6 +98,14 @@ class Roi:
         """Like `mask`, on whatever grid the volume has."""
         return self.on(volume.placement).mask(volume.shape[1:])
 
+    def section(self, volume: Volume, normal: int, index: int) -> tuple[Box, np.ndarray] | None:
+        """The box and mask of its pixels in one slice across an axis of (z, y, x), if it has any there."""
+        box, mask = self.mask_in(volume)
+        if not box[normal].start <= index < box[normal].stop:
+            return None
+        flat = mask.take(index - box[normal].start, normal)
+        return (box[:normal] + box[normal + 1 :], flat) if flat.any() else None
+
     def mask(self, volume: tuple[int, ...]) -> tuple[Box, np.ndarray]:
         """A box within a (z, y, x) shape, and which of its voxels have their centre in the region."""
         if self.shape == "labels":

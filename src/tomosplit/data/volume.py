@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from .arrays import Array, Box, LazyArray
+from .arrays import Array, Box, LazyArray, channel_range
 from .channels import Channels
 from .factored import FactoredArray
 from .marks import Mark
@@ -81,6 +81,13 @@ class Volume:
     def mapped(self, data: Array, names: tuple[str, ...], unit: str) -> "Volume":
         """A volume on the same grid whose channels are named maps."""
         return replace(self, data=data, channels=Channels(names), unit=unit, marks=())
+
+    def by_channel(self) -> dict[str, "Volume"]:
+        """Each channel as a map of its own, by its label."""
+        return {
+            name: self.mapped(channel_range(self.data, slice(index, index + 1)), (name,), self.unit)
+            for index, name in enumerate(self.channels.labels)
+        }
 
     def statistics(self, box: Box, mask: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each channel's mean and standard deviation over the voxels under `mask`, which fills the (z, y, x) `box`."""

@@ -1,5 +1,5 @@
 from .results.replay import load_replay
-from .results.saving import is_result, load_recipe, load_result, save
+from .results.saving import is_result, load_header, load_recipe, load_result, save
 from .scans import loading
 from .scans.layouts.exchange import save_scan
 from .scans.loading import from_array, load, survey
@@ -24,6 +24,7 @@ __all__ = [
     "is_result",
     "keep_description",
     "load",
+    "load_header",
     "load_recipe",
     "load_replay",
     "load_result",

@@ -108,7 +108,10 @@ def write(path: Path, rois: Sequence[Roi], overwrite: bool = False, inputs: Sequ
     if not parts or (is_single and len(parts) > 1):
         raise InputError(f"A .roi file holds one flat shape, a .zip one or more, and these ROIs make {len(parts)}.")
     with writing(path, overwrite, inputs) as draft:
-        roiwrite(draft, parts[0]) if is_single else roiwrite(draft, parts, name=names, mode="w")
+        if is_single:
+            roiwrite(draft, parts[0])
+        else:
+            roiwrite(draft, parts, name=names, mode="w")
 
 
 def _parts(roi: Roi) -> Iterator[tuple[int | None, ImagejRoi]]:

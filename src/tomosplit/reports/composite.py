@@ -6,7 +6,8 @@ from dataclasses import replace
 import numpy as np
 import scipy
 
-from ..data import LazyArray, Result, Volume
+from ..data import LazyArray, Result, Roi, Volume
+from ..data.arrays import Box
 from .view import ANATOMY_OPACITY, Pair, Settled, Triple
 
 # Gives a 2D image of one channel of a volume.
@@ -19,27 +20,36 @@ def plane(normal: int, index: int) -> Look:
     return lambda volume, channel: volume[(channel, *[slice(None)] * normal, index)]
 
 
-def projection_step(shape: tuple[int, ...]) -> int:
-    """How many voxels a pixel of `projection` spans."""
-    return -(-max(shape) // MOST_PROJECTED)
+class Projection:
+    """The maximum intensity of a (z, y, x) `shape` along a direction, in parallel rays. A pixel spans `step` voxels."""
 
+    def __init__(self, shape: tuple[int, ...], direction: Triple, up: Triple):
+        depth = np.divide(direction, np.linalg.norm(direction))
+        down = np.dot(up, depth) * depth - up
+        down /= np.linalg.norm(down)
+        self.rotation = np.column_stack([depth, down, np.cross(down, depth)])
+        self.step = -(-max(shape) // MOST_PROJECTED)
+        thinned = -(-np.array(shape) // self.step)
+        self.shape = np.ceil(np.abs(self.rotation.T) @ thinned).astype(int)
+        self.offset = (thinned - 1) / 2 - self.rotation @ (self.shape - 1) / 2
 
-def projection(direction: Triple, up: Triple) -> Look:
-    """The maximum intensity along a (z, y, x) direction, in parallel rays."""
-    depth = np.divide(direction, np.linalg.norm(direction))
-    down = np.dot(up, depth) * depth - up
-    down /= np.linalg.norm(down)
-    rotation = np.column_stack([depth, down, np.cross(down, depth)])
-
-    def look(volume: Volume, channel: int) -> np.ndarray:
-        step = projection_step(volume.shape[1:])
+    def __call__(self, volume: Volume, channel: int) -> np.ndarray:
+        step = self.step
         values = np.nan_to_num([volume[channel, z, ::step, ::step] for z in range(0, volume.shape[1], step)])
-        turned = np.ceil(np.abs(rotation.T) @ values.shape).astype(int)
-        offset = (np.array(values.shape) - 1) / 2 - rotation @ (turned - 1) / 2
-        cube = scipy.ndimage.affine_transform(values, rotation, offset, tuple(turned), order=1, cval=values.min())
-        return cube.max(axis=0)
+        turn = scipy.ndimage.affine_transform
+        return turn(values, self.rotation, self.offset, tuple(self.shape), order=1, cval=values.min()).max(axis=0)
 
-    return look
+    def shadow(self, roi: Roi, volume: Volume) -> tuple[Box, np.ndarray] | None:
+        """Like `Roi.section`."""
+        voxels = Roi.from_mask("", *roi.mask_in(volume)).points
+        if not len(voxels):
+            return None
+        pixels = np.rint((voxels / self.step - self.offset) @ self.rotation)[:, 1:].astype(int)
+        corner = pixels.min(axis=0) - 1
+        mask = np.zeros(np.ptp(pixels, axis=0) + 3, bool)
+        mask[tuple((pixels - corner).T)] = True
+        # Turned voxels miss some pixels between them.
+        return tuple(map(slice, corner, corner + mask.shape)), mask | scipy.ndimage.binary_closing(mask)
 
 
 def residual(result: Result, contrast: str) -> Volume:
@@ -66,7 +76,7 @@ def _scaled(values: np.ndarray, limits: Pair) -> np.ndarray:
 def marked_voxels(volume: Volume) -> Volume:
     """1 where a channel's value is unreliable, and 0 elsewhere."""
 
-    def read(box: tuple[slice, ...]) -> np.ndarray:
+    def read(box: Box) -> np.ndarray:
         marked = np.zeros([part.stop - part.start for part in box], np.uint8)
         for mark in volume.marks:
             channels = np.isin(np.arange(box[0].start, box[0].stop), mark.channels)

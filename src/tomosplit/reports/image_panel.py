@@ -12,8 +12,9 @@ from matplotlib.patheffects import withStroke
 from matplotlib.ticker import MaxNLocator
 
 from ..data import Result, Roi, Volume
+from ..data.arrays import Box
 from ..data.contrasts import quantity_label
-from .composite import composite, marked_voxels, plane, projection, projection_step, residual
+from .composite import Look, Projection, composite, marked_voxels, plane, residual
 from .spectra_panel import MOST_IN_ONE_PLOT, shortened
 from .view import ANATOMY_OPACITY, AXES, PLANES, Pair, Settled, View, map_title, role_title
 
@@ -47,7 +48,8 @@ def pictures(result: Result, view: View) -> list[Picture]:
         return (-0.5, rows - 0.5), (-0.5, columns - 0.5)
 
     if view.layout == "3D":
-        return [Picture(roles[0], None, ((0, 1), (0, 1)))]
+        _, rows, columns = Projection(shape, view.direction, view.up).shape
+        return [Picture(roles[0], None, ((-0.5, rows - 0.5), (-0.5, columns - 0.5)))]
     if view.three_planes:
         return [Picture(roles[-1], normal, whole(normal)) for normal in range(3)]
     return [Picture(role, view.normal, view.window or whole(view.normal)) for role in roles]
@@ -75,11 +77,17 @@ def draw_view(place: Any, result: Result, view: View, rois: Sequence[Roi]) -> No
     rows, columns = _bar_grid(1 + len(settled.tints), width_mm)
     above, below = place.subfigures(2, 1, height_ratios=(height_mm - rows * BARS_MM, rows * BARS_MM), hspace=0)
     panels = above.subplots(1, len(shown), width_ratios=[picture.aspect for picture in shown], squeeze=False)[0]
+    turned = Projection(volume.shape[1:], view.direction, view.up)
     for axes, picture in zip(panels, shown):
-        _draw_picture(axes, result, view, settled, picture)
-        if picture.normal is not None:
-            _draw_rois(axes, rois, volume, picture.normal, settled.position[picture.normal], picture.window)
-    draw_scale_bar(panels[0], volume.voxel_mm)
+        normal = picture.normal
+        if normal is None:
+            _draw_picture(axes, result, settled, picture, turned)
+            cuts = [turned.shadow(roi, volume) for roi in rois]
+        else:
+            _draw_picture(axes, result, settled, picture, plane(normal, settled.position[normal]))
+            cuts = [roi.section(volume, normal, settled.position[normal]) for roi in rois]
+        _draw_rois(axes, rois, cuts, picture.window)
+    draw_scale_bar(panels[0], volume.voxel_mm, turned.step if shown[0].normal is None else 1)
 
     white = str(ANATOMY_OPACITY if settled.tints else 1.0)
     bars = [(quantity_label(settled.contrast, volume.unit), white, settled.grey)]
@@ -91,15 +99,11 @@ def draw_view(place: Any, result: Result, view: View, rois: Sequence[Roi]) -> No
         _draw_colour_bar(below.add_subplot(grid[index + spare]), *bar)
 
 
-def _draw_picture(axes: Axes, result: Result, view: View, settled: Settled, picture: Picture) -> None:
+def _draw_picture(axes: Axes, result: Result, settled: Settled, picture: Picture, look: Look) -> None:
     role, normal, window = picture
     contrast = settled.contrast
     volume = residual(result, contrast) if role == "residual" else getattr(result, role)[contrast]
-    look = projection(view.direction, view.up) if normal is None else plane(normal, settled.position[normal])
-    image = composite(result, volume, settled, look)
-    step = projection_step(volume.shape[1:]) if normal is None else 1
-    extent = (-0.5, image.shape[1] * step - 0.5, image.shape[0] * step - 0.5, -0.5)
-    axes.imshow(image, interpolation="nearest" if normal is not None else "bilinear", extent=extent)
+    axes.imshow(composite(result, volume, settled, look), interpolation="bilinear" if normal is None else "nearest")
 
     where = "Maximum projection" if normal is None else _place(volume, normal, settled.position[normal])
     what = [role_title(result, role)] * (not result.is_imported)
@@ -107,13 +111,13 @@ def _draw_picture(axes: Axes, result: Result, view: View, settled: Settled, pict
     title = "\n".join(filter(None, (where, ", ".join(what))))
     if volume.marks and (marked := look(marked_voxels(volume), settled.channel)).any():
         # Two more rows and columns carry the hatching out to the image's border.
-        y, x = (np.arange(-1, length + 1) * step for length in marked.shape)
+        y, x = (np.arange(-1, length + 1) for length in marked.shape)
         hatching = axes.contourf(x, y, np.pad(marked, 1, "edge"), [0.5, 2], colors="none", hatches=["///"])
         hatching.set(edgecolor="#ff5e5b", linewidth=0)
         causes = dict.fromkeys(mark.cause for mark in volume.marks if settled.channel in mark.channels)
         axes.set_xlabel(f"Hatched: unreliable ({', '.join(causes)})", fontsize=6, labelpad=1, wrap=True)
     axes.set_title(title[:1].upper() + title[1:], pad=2)
-    (top, bottom), (left, right) = (extent[:1:-1], extent[:2]) if normal is None else window
+    (top, bottom), (left, right) = window
     axes.set(xticks=[], yticks=[], xlim=(left, right), ylim=(bottom, top), frame_on=False)
 
 
@@ -125,15 +129,12 @@ def _place(volume: Volume, normal: int, index: int) -> str:
 
 
 def _draw_rois(
-    axes: Axes, rois: Sequence[Roi], volume: Volume, normal: int, index: int, window: tuple[Pair, Pair]
+    axes: Axes, rois: Sequence[Roi], cuts: Sequence[tuple[Box, np.ndarray] | None], window: tuple[Pair, Pair]
 ) -> None:
     """Outline the very voxels that were measured."""
-    for number, roi in enumerate(rois, 1):
-        box, mask = roi.mask_in(volume)
-        if not box[normal].start <= index < box[normal].stop:
-            continue
-        flat, (rows, columns) = mask.take(index - box[normal].start, normal), np.delete(np.array(box), normal)
-        if flat.any():
+    for number, (roi, cut) in enumerate(zip(rois, cuts), 1):
+        if cut:
+            (rows, columns), flat = cut
             y, x = np.arange(rows.start - 1, rows.stop + 1), np.arange(columns.start - 1, columns.stop + 1)
             for colour, width in (("black", 1.2), (roi.colour, 0.7)):
                 axes.contour(x, y, np.pad(flat, 1), [0.5], colors=[colour], linewidths=width)
@@ -153,9 +154,9 @@ def _label(axes: Axes, text: str, colour: str, pixels: np.ndarray, window: tuple
     axes.annotate(text, at, color=colour, **place, **ON_IMAGE).set_in_layout(False)
 
 
-def draw_scale_bar(axes: Axes, voxel_mm: float | None) -> None:
+def draw_scale_bar(axes: Axes, voxel_mm: float | None, voxels_per_pixel: int = 1) -> None:
     """1, 2 or 5 times a power of ten, and at most a quarter of the image's width."""
-    (left, right), voxel = axes.get_xlim(), voxel_mm or 1
+    (left, right), voxel = axes.get_xlim(), (voxel_mm or 1) * voxels_per_pixel
     longest = (right - left) * voxel / 4
     power = 10.0 ** np.floor(np.log10(longest))
     length = max(factor * power for factor in (1, 2, 5) if factor * power <= longest)

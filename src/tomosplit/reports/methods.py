@@ -25,7 +25,7 @@ def _from_recipe(result: Result) -> list[str]:
     applied = [item.title.lower() for item in recipe.settings("corrections")[1:] if getattr(recipe, item.name)]
     sentences = ["The scan was processed with tomosplit 0.1.0."]
     sentences += [f"The projections were corrected for {_listed(applied)}."] * bool(applied)
-    sentences += [f"It was reconstructed by filtered backprojection with the {recipe.filter} filter."]
+    sentences += [f"It was reconstructed by filtered backprojection with a {recipe.filter.title()} filter."]
     return sentences + [f"It was denoised by {METHODS[recipe.method].text}."] * bool(result.denoised)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import scipy
 
 from ...data import Array, Result, Roi, Volume
-from ...data.arrays import Box, channel_range, grown, item
+from ...data.arrays import Box, grown, item
 from ...data.roi import COLOURS
 from ...execution.progress import Progress, silent, track
 from ...execution.workspace import Workspace, slabs
@@ -80,11 +80,7 @@ def element_maps(result: Result, elements: Sequence[str] | Unmixing, progress: P
     if not model.elements:
         return {}
     lazy = model.maps(result["attenuation"])
-    data = _computed(lazy, len(model.channels), progress)
-    return {
-        name: lazy.mapped(channel_range(data, slice(index, index + 1)), (name,), lazy.unit)
-        for index, name in enumerate(model.elements)
-    }
+    return replace(lazy, data=_computed(lazy, len(model.channels), progress)).by_channel()
 
 
 def _computed(maps: Volume, channels: int, progress: Progress) -> Array:

@@ -8,25 +8,22 @@ from qtpy.QtWidgets import QWidget
 
 from ...analysis.decomposition import subtraction_map
 from ...analysis.elements import edge_lines
+from ...analysis.measuring import Measurement
 from ...data import Volume
 from ...data.contrasts import quantity_label
 from ..parts.jobs import Lane
 from ..parts.plots import Plot, tinted
 from ..parts.widgets import button, entry, label, row, scrolling, stack
-from ..viewer.canvas import add_layer
-from ..viewer.layers import LayerData, map_layers
+from ..viewer.maps import lay_over
 from .regions import Regions
 
 
 def add_maps(lane: Lane, regions: Regions, make: Callable[[Volume], Volume]) -> None:
-    volume, image, dimensions = regions.volume, regions.image, regions.dimensions
-
-    def show(layers: list[LayerData]) -> None:
-        for layer in layers:
-            add_layer(regions.viewer, layer)
-
-    if volume:
-        lane.submit(lambda _: map_layers(make(volume), image, dimensions), show)
+    """Lay each channel of what `make` gives over the image. Water would tint all of it, and starts hidden."""
+    if volume := regions.volume:
+        lay_over(
+            regions.viewer, regions.image, regions.dimensions, lane, lambda _: make(volume).by_channel(), ["water"]
+        )
 
 
 class EdgesPanel(QWidget):
@@ -39,7 +36,9 @@ class EdgesPanel(QWidget):
         ]
         for window in self.windows:
             self.plot.addItem(window, ignoreBounds=True)
-        self.elements = entry("Mark edges of: I, Ba", "Show the tabulated K and L edges of these elements", self.draw)
+        self.elements = entry(
+            "Show the edges of: I, Ba", "Show the tabulated K and L edges of these elements", self.draw
+        )
         self.subtract = button("Subtract", "Add a map of the red window's mean less the blue one's", self._subtract)
         self.found = label()
         body = scrolling(row(self.elements, self.subtract), self.plot, self.found, grow=self.plot)
@@ -56,26 +55,27 @@ class EdgesPanel(QWidget):
             return
         x, calibrated = volume.channels.positions, volume.channels.energies_kev is not None
         self.plot.begin(volume.channels.axis_title, quantity_label(regions.contrast, volume.unit))
-        marks: dict[str, float] = {}
-        for found in (found for found in regions.measurements if found.voxels):
-            self.plot.line(x, found.values.mean, found.roi.colour, 2)
-            lines += [f"{found.roi.name}: {edge}" for edge in found.edges]
-            lines += [f"    FBP: {edge}" for edge in found.plain_edges]
-            if not found.edges and not found.roi.background:
-                lines.insert(
-                    len(lines) - len(found.plain_edges),
-                    f"{found.roi.name}: {'no edge' if regions.is_examined(found.roi) else '…'}",
-                )
-            marks |= {str(line): line.energy_kev for edge in found.edges for line in edge.lines[:1]}
+        rules: dict[str, float] = {}
+        for found in (found for found in regions.plotted if found.voxels):
+            self.plot.spectrum(x, found.values.mean, ~found.reliable, found.roi.colour, 2)
+            lines += self._described(found)
+            rules |= {str(line): line.energy_kev for edge in found.edges for line in edge.lines[:1]}
         if wanted := self.elements.text().casefold().replace(",", " ").split():
-            marks |= {str(line): line.energy_kev for line in edge_lines() if line.element.casefold() in wanted}
-        for name, energy in marks.items() if calibrated else ():
-            self.plot.mark(energy, name)
+            rules |= {str(line): line.energy_kev for line in edge_lines() if line.element.casefold() in wanted}
+        for name, energy in rules.items() if calibrated else ():
+            self.plot.rule(energy, name)
         self.plot.end()
-        self._place_windows(volume, next(iter(marks.values()), None))
-        self.found.setText(
-            "\n".join(lines) or "Draw an ROI." if calibrated else "Edges need energies, and these are uncalibrated."
-        )
+        self._place_windows(volume, next(iter(rules.values()), None))
+        text = "\n".join(lines) or "Draw an ROI."
+        self.found.setText(text if calibrated else "Edges need energies, and these are uncalibrated.")
+
+    def _described(self, found: Measurement) -> list[str]:
+        none = "…" if not self.regions.is_examined(found.roi) else "no edge" if found.reliable.any() else "unreliable"
+        if found.roi.background and not (found.edges or found.plain_edges):
+            return []
+        lines = [f"{found.roi.name}: {edge}" for edge in found.edges or [none]]
+        lines += [f"    FBP: {edge}" for edge in found.plain_edges]
+        return lines + [f"    Without {found.left_out}"] * bool(found.left_out)
 
     def _place_windows(self, volume: Volume, edge: float | None) -> None:
         """Around the first edge that is found, and then wherever the user puts them."""

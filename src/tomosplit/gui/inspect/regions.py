@@ -1,39 +1,46 @@
 """The image that is being inspected, its ROIs, and their measurements as the user moves them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
-from itertools import count
 from typing import Any
 
 import numpy as np
-from napari.layers import Labels, Shapes
-from qtpy.QtCore import QObject, QTimer, Signal
+from napari.layers import Labels
+from qtpy.QtCore import QObject, Signal
 
 from ...analysis.measuring import Measurement, examined, statistics, with_cnr
 from ...data import FactoredArray, Result, Roi, Volume
 from ...execution.progress import Progress, track
 from ..parts.dock import ViewerWidget
 from ..parts.jobs import Lane
-from ..viewer import roi_layers
-from ..viewer.canvas import add_layer
-from ..viewer.layers import same_place
+from ..parts.widgets import pause
+from ..viewer import canvas
+from ..viewer.roi_layers import ROI_KEY
+from ..viewer.roi_store import Home, RoiStore, free_name
 
-# ROIs with more values than this are measured in the background.
+# The values that are measured before the window is drawn again. The rest follow in the background.
 MOST_VALUES_AT_ONCE = 2**21
+# The ROIs that one background job measures. More show their results later.
+ROIS_AT_ONCE = 24
+# A plot of more ROIs than there are colours cannot be read.
+MOST_PLOTTED = 8
 
 
-def _key(roi: Roi) -> tuple[Any, ...]:
-    return roi.shape, roi.points.tobytes(), roi.extent, roi.normal
+def outline_key(roi: Roi) -> tuple[Any, ...]:
+    """The same for ROIs that hold the same voxels."""
+    return roi.shape, hash(roi.points.tobytes()), roi.extent, roi.normal
 
 
 def _alike(roi: Roi, other: Roi) -> bool:
-    return (roi.name, roi.points.shape) == (other.name, other.points.shape) and np.allclose(
-        roi.points, other.points, atol=0.01
-    )
+    if (roi.name, roi.points.shape) != (other.name, other.points.shape):
+        return False
+    return np.allclose(np.sort(roi.points, axis=0), np.sort(other.points, axis=0), atol=0.01)
 
 
 def _state(rois: list[Roi], lines: list[np.ndarray]) -> list[Any]:
-    return [*((_key(roi), roi.name, roi.colour, roi.background) for roi in rois), *(line.tobytes() for line in lines)]
+    described = [(outline_key(roi), roi.name, roi.colour, roi.background) for roi in rois]
+    return [*described, *(line.tobytes() for line in lines)]
 
 
 class Regions(QObject):
@@ -43,20 +50,19 @@ class Regions(QObject):
 
     def __init__(self, owner: ViewerWidget):
         super().__init__(owner)
-        self.owner, self.viewer, self.lane = owner, owner.viewer, Lane(self)
+        self.owner, self.viewer, self.lane, self.store = owner, owner.viewer, Lane(self), RoiStore(owner.viewer)
         self.image: Any = None
         self.result: Result | None = None
         self.contrast, self.dimensions = "", 3
         self.rois: list[Roi] = []
-        self.homes: list[tuple[Any, int]] = []
+        self.homes: list[Home] = []
         self.lines: list[np.ndarray] = []
         self.measurements: list[Measurement] = []
+        self.selected: set[str] = set()
         self._known: dict[tuple[Any, ...], Measurement] = {}
         self._examined: set[tuple[Any, ...]] = set()
-        self._rest = QTimer(self)
-        self._rest.setSingleShot(True)
-        self._rest.setInterval(150)
-        self._rest.timeout.connect(self._examine)
+        self._editing, self._sliced_at = False, dict[int, Any]()
+        self._rest = pause(self, 150, self._examine)
         for layer in self.viewer.layers:
             self._watch(layer)
         owner.listen(self.viewer.layers.events.inserted, self._inserted)
@@ -66,141 +72,170 @@ class Regions(QObject):
     def volume(self) -> Volume | None:
         return self.result[self.contrast] if self.result else None
 
+    @property
+    def plotted(self) -> list[Measurement]:
+        """All, or among many those that are selected, or else the newest."""
+        if len(self.measurements) <= MOST_PLOTTED:
+            return self.measurements
+        chosen = [found for found in self.measurements if found.roi.name in self.selected]
+        return (chosen or self.measurements)[-MOST_PLOTTED:]
+
     def inspect(self, image: Any, result: Result | None, contrast: str = "", dimensions: int = 3) -> None:
         """`dimensions` counts the image's spatial axes."""
         self.image, self.result, self.contrast, self.dimensions = image, result, contrast, dimensions
+        self.store.image, self.store.dimensions = image, dimensions
+        self.store.shape = self.volume.shape[1:] if self.volume else (1, 1, 1)
         self._known, self._examined = {}, set()
         self.lane.cancel()
         self.refresh()
 
-    def _layer(self, kind: Any) -> Any:
-        own = (layer for layer in self.viewer.layers if isinstance(layer, kind) and roi_layers.MARK in layer.metadata)
-        return next((layer for layer in own if layer.ndim == self.dimensions), None)
-
-    def layer_for(self, kind: type, rois: Sequence[Roi] = ()) -> Any:
-        assert self.volume is not None
-        make = roi_layers.shapes_layer if kind is Shapes else roi_layers.labels_layer
-        layer = self._layer(kind)
-        if layer is None:
-            layer = add_layer(self.viewer, make(rois, same_place(self.image, self.dimensions), self.volume.shape[1:]))
-        return layer
+    @contextmanager
+    def _edit(self) -> Iterator[None]:
+        """The layers send many events on the way, and are read once at the end."""
+        self._editing = True
+        try:
+            yield
+        finally:
+            self._editing = False
+            self.refresh()
 
     def add(self, rois: Sequence[Roi]) -> None:
-        """Add ROIs, in the inspected image's voxels, to those that are there."""
-        new = [roi for roi in rois if not any(_alike(roi, other) for other in self.rois)]
-        # There is one background, and a name stands for one ROI.
-        for index in [k for k, roi in enumerate(self.rois) if roi.background and any(n.background for n in new)]:
-            self.edit(index, background=False)
-        everything = list(self.rois)
-        for roi in new:
-            names = (roi.name if number == 1 else f"{roi.name} {number}" for number in count(1))
-            everything.append(replace(roi, name=next(n for n in names if all(n != old.name for old in everything))))
-        for kind in (Shapes, Labels):
-            if any((roi.shape == "labels") == (kind is Labels) for roi in new):
-                if (old := self._layer(kind)) is not None:
-                    self.viewer.layers.remove(old)
-                self.layer_for(kind, everything)
+        """Add ROIs to those that are there. There is one background, and a name stands for one ROI."""
+        if self.volume is None:
+            return
+        new, names = [], [roi.name for roi in self.rois]
+        for roi in (roi.on(self.volume.placement) for roi in rois):
+            if not any(_alike(roi, other) for other in self.rois):
+                names.append(free_name(roi.name, names))
+                new.append(replace(roi, name=names[-1]))
+        with self._edit():
+            if any(roi.background for roi in new):
+                self._clear_background()
+            self.store.add(new)
 
-    def discard(self, rois: Sequence[Roi]) -> None:
-        for index in reversed([k for k, roi in enumerate(self.rois) if any(_alike(roi, other) for other in rois)]):
-            self.remove(index)
+    def _clear_background(self) -> None:
+        for home, roi in zip(self.homes, self.rois):
+            if roi.background:
+                self.store.change(home, roi, background=False)
 
     def edit(self, index: int, **changes: Any) -> None:
-        """Change an ROI's name, slices or background."""
-        for other, (layer, key) in enumerate(self.homes):
-            own = changes if other == index else {"background": False} if changes.get("background") else {}
-            if own and isinstance(layer, Labels):
-                layer.metadata[roi_layers.MARK].setdefault(key, {}).update(
-                    {k: v for k, v in own.items() if k != "slices"}
-                )
-            elif own:
-                features = layer.features.copy()
-                features.loc[key, list(own)] = list(own.values())
-                layer.features = features
-        self.refresh()
+        """Change an ROI's name, extent or background."""
+        with self._edit():
+            if changes.get("background"):
+                self._clear_background()
+            if changes:
+                self.store.change(self.homes[index], self.rois[index], **changes)
 
-    def remove(self, index: int) -> None:
-        layer, key = self.homes[index]
-        if isinstance(layer, Labels):
-            layer.data = np.where(layer.data == key, 0, layer.data)
-        else:
-            layer.remove([key])
-        self.refresh()
+    def remove(self, indices: Sequence[int]) -> None:
+        with self._edit():
+            self.store.remove([self.homes[index] for index in indices])
+
+    def discard(self, rois: Sequence[Roi]) -> None:
+        """Remove these ROIs, unless they were renamed or moved since."""
+        self.remove([k for k, roi in enumerate(self.rois) if any(_alike(roi, other) for other in rois)])
+
+    def go_to(self, voxel: Sequence[float]) -> None:
+        """Move the sliders to a (z, y, x) voxel."""
+        axes = range(-self.dimensions, 0)
+        canvas.move_sliders(self.viewer, self.image, {axis: round(voxel[axis]) for axis in axes})
+        canvas.bring_into_sight(self.viewer, self.image, voxel)
 
     def _inserted(self, event: Any) -> None:
         self._watch(event.value)
-        self.refresh()
+        self.refresh(event)
 
     def _removed(self, event: Any) -> None:
         self.owner.forget(event.value)
-        self.refresh()
+        self.refresh(event)
 
     def _watch(self, layer: Any) -> None:
-        if roi_layers.MARK in layer.metadata:
-            self.owner.listen(layer.events.set_data, self.refresh)
-            self.owner.listen(
-                layer.events.labels_update if isinstance(layer, Labels) else layer.events.data, self._edited
-            )
+        if ROI_KEY not in layer.metadata:
+            return
+        self.owner.listen(layer.events.set_data, self._redrawn)
+        if isinstance(layer, Labels):
+            self.owner.listen(layer.events.labels_update, self._repainted)
+        else:
+            self.owner.listen(layer.events.data, self._reshaped)
+            self.owner.listen(layer.events.edge_color, self._reshaped)
 
-    def _edited(self, event: Any) -> None:
-        if isinstance(event.source, Shapes) and str(getattr(event, "action", "")) == "added":
-            roi_layers.name_new_shapes(event.source)
+    def _redrawn(self, event: Any) -> None:
+        """A layer is redrawn for another slice, or else because its data changed, as in a drag or an undo."""
+        dims = self.viewer.dims
+        at = dims.point, dims.order, dims.ndisplay
+        if self._sliced_at.get(id(event.source), at) == at:
+            self._repainted(event)
+        self._sliced_at[id(event.source)] = at
+
+    def _repainted(self, event: Any) -> None:
+        self.store.painted.pop(event.source, None)
         self.refresh(event)
+
+    def _reshaped(self, event: Any) -> None:
+        action = str(getattr(event, "action", "changed"))
+        if self._editing or self.image is None or action not in ("added", "changed", "removed"):
+            return
+        with self._edit():
+            if action == "added":
+                self.store.adopt_new_shapes(event.source, self.rois)
+            self.store.colour_names(event.source)
 
     def refresh(self, event: Any = None) -> None:
         """Read the ROIs from their layers, and measure those that moved."""
-        found, lines = [], []
-        for kind, read in ((Shapes, roi_layers.drawn), (Labels, roi_layers.painted)):
-            if self.result and (layer := self._layer(kind)) is not None:
-                for index, item in read(layer, self.image):
-                    found += [((layer, index), item)] if isinstance(item, Roi) else []
-                    lines += [] if isinstance(item, Roi) else [item]
-        rois, self.homes = [roi for _, roi in found], [home for home, _ in found]
+        if self._editing:
+            return
+        found, lines = self.store.read() if self.volume else ([], [])
+        rois = [roi.on(self.volume.placement) for _, roi in found if self.volume]
+        self.homes = [home for home, _ in found]
         if event is not None and _state(rois, lines) == _state(self.rois, self.lines):
             return
         self.rois, self.lines = rois, lines
-        self._known = {key: self._known[key] for key in map(_key, self.rois) if key in self._known}
-        for roi in self.rois:
-            if self.result and _key(roi) not in self._known and self._is_quick(roi):
-                self._known[_key(roi)] = statistics(self.result, roi, self.contrast)
+        self._known = {key: self._known[key] for key in map(outline_key, rois) if key in self._known}
         self._examined &= self._known.keys()
-        self._publish()
-        if len(self._known) < len(self.rois) and not self.lane.busy:
+        self._measure_quick_ones()
+        self._publish({})
+        if not self.lane.busy:
             self._examine(fully=False)
         self._rest.start()
 
     def is_examined(self, roi: Roi) -> bool:
-        return _key(roi) in self._examined
+        return outline_key(roi) in self._examined
 
-    def _is_quick(self, roi: Roi) -> bool:
-        assert self.result is not None and self.volume is not None
+    def _measure_quick_ones(self) -> None:
+        if self.result is None or self.volume is None:
+            return
         arrays = [volumes[self.contrast].data for volumes in (self.result.plain, self.result.denoised) if volumes]
-        in_memory = all(isinstance(a.components if isinstance(a, FactoredArray) else a, np.ndarray) for a in arrays)
-        return in_memory and roi.mask(self.volume.shape[1:])[1].size * len(self.volume.data) <= MOST_VALUES_AT_ONCE
+        if not all(isinstance(a.components if isinstance(a, FactoredArray) else a, np.ndarray) for a in arrays):
+            return
+        values = 0
+        for roi in [roi for roi in self.rois if outline_key(roi) not in self._known][:ROIS_AT_ONCE]:
+            values += roi.mask_in(self.volume)[1].size * len(self.volume.data)
+            if values <= MOST_VALUES_AT_ONCE:
+                self._known[outline_key(roi)] = statistics(self.result, roi, self.contrast)
 
-    def _publish(self) -> None:
-        self.measurements = with_cnr(
-            [replace(self._known[_key(roi)], roi=roi) for roi in self.rois if _key(roi) in self._known]
-        )
+    def _publish(self, latest: Mapping[str, Measurement]) -> None:
+        """An ROI that has moved on shows its `latest` values, until the new ones are in."""
+        shown = [(roi, self._known.get(outline_key(roi)) or latest.get(roi.name)) for roi in self.rois]
+        self.measurements = with_cnr([replace(found, roi=roi) for roi, found in shown if found])
         self.changed.emit()
 
     def _examine(self, fully: bool = True) -> None:
         result, contrast, known = self.result, self.contrast, dict(self._known)
-        left = [roi for roi in self.rois if _key(roi) not in (self._examined if fully else known)]
+        in_sight = [found.roi for found in self.plotted]
+        left = {outline_key(roi): roi for roi in (*in_sight, *self.rois)}
+        left = {key: roi for key, roi in left.items() if key not in (self._examined if fully else known)}
         if result is None or not left:
             return
+        batch = list(left)[:ROIS_AT_ONCE]
 
         def work(progress: Progress) -> list[Measurement]:
-            found = [known.get(_key(roi)) or statistics(result, roi, contrast) for roi in track(left, "", progress)]
+            found = [known.get(key) or statistics(result, left[key], contrast) for key in track(batch, "", progress)]
             return [examined(result, item) for item in track(found, "", progress)] if fully else found
 
         def done(found: list[Measurement]) -> None:
-            # An ROI that has moved on since shows where it just was, until its new values are in.
-            latest = {item.roi.name: item for item in found}
-            self._known |= {_key(item.roi): item for item in found}
-            self._examined |= {_key(item.roi) for item in found if fully}
-            shown = [(roi, self._known.get(_key(roi)) or latest.get(roi.name)) for roi in self.rois]
-            self.measurements = with_cnr([replace(item, roi=roi) for roi, item in shown if item])
-            self.changed.emit()
+            self._known |= dict(zip(batch, found))
+            self._examined |= set(batch if fully else ())
+            self._publish({item.roi.name: item for item in found})
+            if len(batch) < len(left):
+                self._rest.start()
 
         self.lane.submit(work, done)

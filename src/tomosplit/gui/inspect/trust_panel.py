@@ -3,10 +3,12 @@
 import numpy as np
 from qtpy.QtWidgets import QWidget
 
+from ...analysis.measuring import marked_channels
 from ...analysis.profiles import edge_width, line_profile, noise_power_spectrum
 from ...analysis.trust import gain_verdict, roi_verdict
 from ...data import Volume
-from ...data.contrasts import quantity_label
+from ...data.arrays import Box
+from ...data.contrasts import measured_contrast, quantity_label
 from ..parts.plots import INK, Plot
 from ..parts.widgets import choice, label, scrolling, stack
 from .regions import Regions
@@ -38,12 +40,12 @@ class TrustPanel(QWidget):
         self.plot.begin(volume.channels.axis_title, "Shift (standard errors)")
         ends = np.array([x.min() - 0.5, x.max() + 0.5])
         self.plot.band(ends, np.full(2, -1.96), np.full(2, 1.96), INK)
-        checked = [found for found in self.regions.measurements if found.deviation is not None]
+        checked = [found for found in self.regions.plotted if found.deviation is not None]
         for found in checked:
-            self.plot.line(x, found.deviation, found.roi.colour)
+            self.plot.spectrum(x, np.asarray(found.deviation), ~found.reliable, found.roi.colour)
         if len(layers) == 1:
             return "This check needs a denoised layer and its FBP."
-        lines = [f"{found.roi.name}: {roi_verdict(found)}" for found in checked]
+        lines = [f"{found.roi.name}: {roi_verdict(found)} {found.warning}".strip() for found in checked]
         return "\n".join(["Band: FBP's 95% interval, from the splits.", *lines])
 
     def _profile(self, volume: Volume, layers: dict[str, Volume]) -> str:
@@ -63,7 +65,12 @@ class TrustPanel(QWidget):
             self.plot.line(distances, values, ACCENT, index, 127 * index)
             width = edge_width(distances, values)
             widths.append(f"{name} {width:.3g} {unit}" if np.isfinite(width) else f"{name} shows no single edge")
-        return f"Edge width (10-90%): {', '.join(widths)}."
+        box = tuple(slice(max(int(low), 0), max(int(high) + 1, 0)) for low, high in np.sort(ends, axis=0).T)
+        return f"Edge width (10-90%): {', '.join(widths)}.{self._caveat(volume, box)}"
+
+    def _caveat(self, volume: Volume, box: Box) -> str:
+        causes = marked_channels(volume, box, np.ones((1, 1, 1), bool))[self.channel]
+        return causes and f" Unreliable here: {causes}."
 
     def _noise(self, volume: Volume, layers: dict[str, Volume]) -> str:
         self.plot.begin(f"Cycles per {'mm' if volume.voxel_mm else 'voxel'}", "log10 of the power")
@@ -77,11 +84,12 @@ class TrustPanel(QWidget):
             values = layer[(self.channel, slice(zs.start, min(zs.stop, zs.start + 16)), *plane)]
             frequencies, power = noise_power_spectrum(values, volume.voxel_mm or 1)
             self.plot.line(frequencies, np.log10(power + 1e-300), ACCENT, index, 127 * index)
-        return f"In {rois[0].name}, in this channel. Any structure there counts as noise."
+        caveat = self._caveat(volume, (zs, *plane))
+        return f"In {rois[0].name}, in this channel. Any structure there counts as noise.{caveat}"
 
     def _gain(self, volume: Volume, layers: dict[str, Volume]) -> str:
         assert self.regions.result is not None
-        contrast = "delta" if self.regions.contrast == "electron_density" else self.regions.contrast
+        contrast = measured_contrast(self.regions.contrast)
         gains = self.regions.result.diagnostics.get(contrast, {}).get("gain_db")
         self.plot.begin(volume.channels.axis_title, "Gain over FBP (dB)")
         if gains is None:

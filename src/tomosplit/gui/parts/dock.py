@@ -9,7 +9,16 @@ from qtpy.QtGui import QColor, QIcon, QPainter, QPixmap
 from qtpy.QtWidgets import QSizePolicy, QWidget
 from superqt import QCollapsible
 
-from .plots import Pictures, Plot
+from .plots import WARNING, Pictures, Plot
+
+
+def delete_if_orphaned(widget: QWidget, event: QEvent) -> None:
+    """napari closes a dock by taking its widget out.
+
+    That would leave its jobs running until Python collects it, which it cannot do safely while Qt signals its end.
+    """
+    if event.type() == QEvent.Type.ParentChange and widget.parent() is None:
+        widget.deleteLater()
 
 
 class ViewerWidget(QWidget):
@@ -23,9 +32,7 @@ class ViewerWidget(QWidget):
         self.destroyed.connect(lambda: [event.disconnect(callback) for event, callback in listening])
 
     def changeEvent(self, event: QEvent) -> None:
-        # napari closes a dock by taking its widget out, which would leave the jobs running.
-        if event.type() == QEvent.Type.ParentChange and self.parent() is None:
-            self.deleteLater()
+        delete_if_orphaned(self, event)
         super().changeEvent(event)
 
     def listen(self, event: Any, callback: Callable[..., Any]) -> None:
@@ -48,7 +55,8 @@ class ViewerWidget(QWidget):
         error = "#ff8a80" if theme.type == "dark" else "#b3261e"
         self.setStyleSheet(
             f"QPushButton#main:enabled {{background: {accent}; font-weight: bold}} QLabel#error {{color: {error}}}"
-            "QTabBar::tab {min-width: 36px; padding: 3px 8px} QTableView {border: none}"
+            f"QPushButton:checked {{background: {accent}}} QLabel#warning {{color: {WARNING}}}"
+            "QTabBar::tab {min-width: 30px; padding: 3px 6px} QTableView {border: none}"
             f"QTableView::indicator {{border: 1px solid {theme.secondary.as_hex()}}}"
             f"QTableView::indicator:checked {{background: {text}}}"
         )

@@ -13,6 +13,7 @@ from ...recipe import Setting
 from .widgets import button, row
 
 FILE_SETTINGS = {"flat", "dark", "energies", "bin_edges", "angles", "step_positions", "model"}
+CHOICE_TITLES = {"X:1": "Predict one split from the rest (X:1)", "1:X": "Predict the rest from one split (1:X)"}
 
 
 class Form(QWidget):
@@ -46,7 +47,7 @@ class Form(QWidget):
             return slider
         field: Any
         if item.choices or (item.kind is bool and item.optional):
-            choices: list[Any] = [(name, name) for name in item.choices]
+            choices: list[Any] = [(CHOICE_TITLES.get(name, name), name) for name in item.choices]
             choices = choices or [("on", True), ("off", False)]
             field = widgets.ComboBox(choices=[(self.unset, "")] * item.optional + choices)
         elif item.kind is bool:

@@ -1,8 +1,6 @@
 """Work in the background. A thread never touches Qt: the window polls for what it has to say."""
 
-import gc
 import logging
-import sys
 import threading
 from collections import deque
 from collections.abc import Callable
@@ -26,42 +24,10 @@ def explain(error: BaseException) -> str:
     return f"{type(error).__name__}: {error}. Try other settings, and report this with the traceback in the terminal."
 
 
-class _Interpreter:
-    """While any job runs, Python is set up for a window beside it.
-
-    Garbage is collected in the window's thread only, since Qt objects must die in their own. And threads take turns
-    more often, because napari needs Python's lock for each of the many events of one repaint.
-    """
-
-    def __init__(self) -> None:
-        self.lock, self.jobs, self.collecting, self.interval = threading.Lock(), 0, True, 0.0
-
-    def hold(self) -> None:
-        with self.lock:
-            if not self.jobs:
-                self.collecting, self.interval = gc.isenabled(), sys.getswitchinterval()
-                gc.disable()
-                sys.setswitchinterval(2e-4)
-            self.jobs += 1
-
-    def release(self) -> None:
-        with self.lock:
-            self.jobs -= 1
-            if not self.jobs:
-                sys.setswitchinterval(self.interval)
-                if self.collecting:
-                    gc.enable()
-
-    def collect_young(self) -> None:
-        if self.collecting and gc.get_count()[0] > 5000:
-            gc.collect(0)
-
-
-_INTERPRETER = _Interpreter()
-
-
 @dataclass(eq=False)
-class Job:
+class Request:
+    """A job that was asked for, and what its thread has said so far."""
+
     work: Callable[[Progress], Any]
     done: Callable[[Any], None]
     cancelled: bool = False
@@ -89,8 +55,6 @@ class Job:
             self.cancelled = True
         except Exception as error:
             self.error = explain(error)
-        finally:
-            _INTERPRETER.release()
 
 
 class Lane(QObject):
@@ -103,7 +67,7 @@ class Lane(QObject):
 
     def __init__(self, parent: QObject):
         super().__init__(parent)
-        self._jobs: list[Job] = []
+        self._jobs: list[Request] = []
         self._thread: threading.Thread | None = None
         self._timer = QTimer(self)
         self._timer.timeout.connect(self._poll)
@@ -116,7 +80,7 @@ class Lane(QObject):
 
     def submit(self, work: Callable[[Progress], Any], done: Callable[[Any], None]) -> None:
         _cancel(self._jobs)
-        self._jobs.append(Job(work, done))
+        self._jobs.append(Request(work, done))
         self.busy_changed.emit(True)
         self._timer.start(QUICKEST_POLL_MS)
         self._start_next()
@@ -134,7 +98,6 @@ class Lane(QObject):
             self._jobs[:] = [job for job in self._jobs if not job.cancelled]
             if self._jobs:
                 self._thread = threading.Thread(target=self._jobs[0].run, name="tomosplit job")
-                _INTERPRETER.hold()
                 self._thread.start()
             else:
                 self._timer.stop()
@@ -142,7 +105,6 @@ class Lane(QObject):
     def _poll(self) -> None:
         if self._thread is None:
             return
-        _INTERPRETER.collect_young()
         job, finished = self._jobs[0], not self._thread.is_alive()
         while job.checks and not job.cancelled:
             self.checked.emit(job.checks.popleft())
@@ -163,6 +125,6 @@ class Lane(QObject):
                 self.failed.emit(job.error)
 
 
-def _cancel(jobs: list[Job]) -> None:
+def _cancel(jobs: list[Request]) -> None:
     for job in jobs:
         job.cancelled = True

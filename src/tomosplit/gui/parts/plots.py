@@ -9,7 +9,8 @@ from qtpy.QtCore import Qt, Signal
 from qtpy.QtGui import QColor, QFont
 from qtpy.QtWidgets import QGraphicsSimpleTextItem, QSizePolicy
 
-INK = "#8a93a0"
+# Both can be read on a dark and on a light theme.
+INK, WARNING = "#8a93a0", "#e07b00"
 
 
 def tinted(colour: str, alpha: int) -> QColor:
@@ -28,9 +29,10 @@ class Plot(pg.PlotWidget):
         self.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Ignored)
         self.setAntialiasing(True)
         self.curves: list[Any] = []
+        self.asides: list[Any] = []
         self.fills: list[Any] = []
-        self.marks: list[Any] = []
-        self.used = {"curves": 0, "fills": 0, "marks": 0}
+        self.rules: list[Any] = []
+        self.used = {"curves": 0, "asides": 0, "fills": 0, "rules": 0}
         self.titles = ("", "")
         self.names: list[str] = []
         self.plotItem.layout.setContentsMargins(2, 4, 4, 5)
@@ -76,22 +78,31 @@ class Plot(pg.PlotWidget):
         alpha: int = 255,
         dashed: bool = False,
         dots: bool | None = None,
+        aside: bool = False,
+        symbol: str = "o",
     ) -> Any:
-        """With `dots`, points are marked instead of joined. By default a few points get both."""
-        pen = pg.mkPen(
-            tinted(colour, alpha), width=width, style=Qt.PenStyle.DashLine if dashed else Qt.PenStyle.SolidLine
-        )
-        curve, symbol = self._next("curves", pg.PlotDataItem), "o" if dots or (dots is None and len(x) <= 12) else None
-        marks = {"symbolBrush": pen.color(), "symbolPen": None, "symbolSize": 3 + 2 * width} if symbol else {}
-        curve.setData(
-            np.asarray(x, float),
-            np.asarray(y, float),
-            pen=None if dots else pen,
-            symbol=symbol,
-            connect="finite",
-            **marks,
-        )
+        """With `dots`, points get a symbol instead of a line. By default a few points get both.
+
+        The axes' ranges take no notice of a curve that is `aside`.
+        """
+        style = Qt.PenStyle.DashLine if dashed else Qt.PenStyle.SolidLine
+        pen = pg.mkPen(tinted(colour, alpha), width=width, style=style)
+        curve = self._next("asides" if aside else "curves", pg.PlotDataItem, ignoreBounds=aside)
+        look: dict[str, Any] = {"pen": None if dots else pen, "symbol": None}
+        if dots or (dots is None and len(x) <= 12):
+            look |= {"symbol": symbol, "symbolBrush": pen.color(), "symbolPen": None, "symbolSize": 3 + 2 * width}
+        curve.setData(np.asarray(x, float), np.asarray(y, float), connect="finite", **look)
         return curve
+
+    def spectrum(
+        self, x: np.ndarray, y: np.ndarray, unreliable: np.ndarray, colour: str, width: float = 1, alpha: int = 255
+    ) -> None:
+        """A line with gaps where it is unreliable, and crosses in them."""
+        self.line(x, np.where(unreliable, np.nan, y), colour, width, alpha)
+        if unreliable.any():
+            self.line(
+                x[unreliable], y[unreliable], colour, width, alpha, dots=True, symbol="x", aside=not unreliable.all()
+            )
 
     def band(self, x: np.ndarray, low: np.ndarray, high: np.ndarray, colour: str) -> None:
         outline = np.concatenate([x, x[::-1]]), np.nan_to_num(np.concatenate([low, high[::-1]]))
@@ -99,9 +110,10 @@ class Plot(pg.PlotWidget):
             *outline, pen=None, fillLevel="enclosed", brush=tinted(colour, 45)
         )
 
-    def mark(self, x: float, text: str, colour: str = INK) -> None:
-        options = {"position": 0.9 - 0.12 * (self.used["marks"] % 3)}
-        line = self._next("marks", lambda: pg.InfiniteLine(label=" ", labelOpts=options), ignoreBounds=True)
+    def rule(self, x: float, text: str, colour: str = INK) -> None:
+        """An upright line with a name."""
+        options = {"position": 0.9 - 0.12 * (self.used["rules"] % 3)}
+        line = self._next("rules", lambda: pg.InfiniteLine(label=" ", labelOpts=options), ignoreBounds=True)
         line.setPen(pg.mkPen(colour, style=Qt.PenStyle.DotLine))
         line.setValue(x)
         line.label.setFormat(text)

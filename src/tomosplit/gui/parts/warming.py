@@ -1,7 +1,6 @@
 """Import the heavy libraries in a job's thread without stalling the window."""
 
 import ctypes
-import gc
 import os
 import sys
 from functools import cache
@@ -14,23 +13,16 @@ from pathlib import Path
 def load_pipeline() -> None:
     _preload("torch", "lib/libtorch.so")
     _preload("llvmlite", "binding/libllvmlite.so")
-    _import("tomosplit.runs.preview")
-    _import("tomosplit.io.scans.loading")
+    import_module("tomosplit.runs.preview")
+    import_module("tomosplit.io.scans.loading")
 
 
 @cache
 def load_methods() -> None:
-    _import("tomosplit.denoising.methods.default")
+    import_module("tomosplit.denoising.methods.default")
 
 
 def _preload(package: str, library: str) -> None:
     """Python holds its lock while it loads a library, but not during a foreign call. Failing here does no harm."""
     if sys.platform == "linux" and (found := find_spec(package)) and found.origin:
         ctypes.CDLL(None).dlopen(os.fsencode(Path(found.origin).parent / library), os.RTLD_NOW)
-
-
-def _import(module: str) -> None:
-    import_module(module)
-    # This makes the modules' objects old at once. Growing old one by one, they would set off a full collection.
-    gc.freeze()
-    gc.unfreeze()

@@ -42,6 +42,13 @@ def button(text: str, tip: str, action: Callable[[], object] | None = None) -> Q
     return widget
 
 
+def toggle(text: str, tip: str, action: Callable[[], object]) -> QPushButton:
+    """A button that stays down."""
+    widget = button(text, tip, action)
+    widget.setCheckable(True)
+    return widget
+
+
 class MainButton(QPushButton):
     """A tab's one main action, which says why while it cannot work."""
 
@@ -88,13 +95,20 @@ def entry(placeholder: str, tip: str, edited: Callable[[], object] | None = None
     return widget
 
 
-def later(owner: QObject, action: Callable[[], object], milliseconds: int = 0) -> None:
-    """Act once the window has had its turn, unless `owner` is gone by then."""
+def pause(owner: QObject, milliseconds: int, action: Callable[[], object]) -> QTimer:
+    """A timer that acts once, so long after it was last started."""
     timer = QTimer(owner)
     timer.setSingleShot(True)
+    timer.setInterval(milliseconds)
     timer.timeout.connect(lambda: action())
+    return timer
+
+
+def later(owner: QObject, action: Callable[[], object], milliseconds: int = 0) -> None:
+    """Act once the window has had its turn, unless `owner` is gone by then."""
+    timer = pause(owner, milliseconds, action)
     timer.timeout.connect(timer.deleteLater)
-    timer.start(milliseconds)
+    timer.start()
 
 
 def row(*parts: QWidget | str) -> QWidget:

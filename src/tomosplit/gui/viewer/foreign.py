@@ -10,7 +10,7 @@ from ...description import Description
 from ...errors import InputError
 from ...io.text.cells import number
 from ...recipe import Recipe
-from .layers import CALIBRATION, MAP
+from .layers import CALIBRATION, map_of
 
 
 def as_result(
@@ -36,12 +36,12 @@ def as_result(
         if unit.is_compatible_with("mm")
     ]
     voxel_mm = float(sizes[-1]) if len(sizes) > 1 and np.allclose(sizes, sizes[-1]) else None
-    volume = Volume(
-        data, channels or Channels.uncalibrated(shape[0]), voxel_mm, layer.metadata.get(MAP, "uncalibrated")
-    )
-    return Result(
-        {"attenuation": volume.rescaled(factor, unit="1/cm") if factor else volume}, Recipe(), name=layer.name
-    )
+    volume = Volume(data, channels or Channels.uncalibrated(shape[0]), voxel_mm, "uncalibrated")
+    if shown := map_of(layer):
+        volume = shown.volume
+    elif factor:
+        volume = volume.rescaled(factor, unit="1/cm")
+    return Result({"attenuation": volume}, Recipe(), name=layer.name)
 
 
 def is_spectral(layer: Any) -> bool:
@@ -49,9 +49,20 @@ def is_spectral(layer: Any) -> bool:
     return layer.ndim == 3 and layer.metadata.get(CALIBRATION, {}).get("spectral", False)
 
 
+def _factor(layer: Any) -> float:
+    """What turns the layer's values into 1/cm, or 0 if the user has given no positive number."""
+    factor, _ = number(layer.metadata.get(CALIBRATION, {}).get("factor", "")) or (0.0, "")
+    return max(factor, 0.0)
+
+
+def grey_limits(layer: Any) -> tuple[float, float]:
+    """A layer's contrast limits in the unit in which it is measured."""
+    low, high = np.multiply(layer.contrast_limits, _factor(layer) or 1).tolist()
+    return low, high
+
+
 def calibrated_result(layer: Any) -> Result:
-    said = layer.metadata.get(CALIBRATION, {})
-    factor, _ = number(said.get("factor", "")) or (0.0, "")
+    said, factor = layer.metadata.get(CALIBRATION, {}), _factor(layer)
     if said.get("factor") and not factor > 0:
         raise InputError(f"The factor {said['factor']!r} is not a positive number. Correct it.")
     count = len(as_result(layer, is_spectral(layer))["attenuation"].data)

@@ -48,7 +48,7 @@ class CompareBox(QWidget):
         )
 
     def _start(self) -> None:
-        scan, recipe, rois = self.session.scan, self.session.recipe(), tuple(self.regions.rois)
+        scan, recipe, rois = self.session.scan, self.session.recipe(complain=True), tuple(self.regions.rois)
         methods = [name for name, box in self.methods.items() if box.isChecked()]
         weights, reference = self.weights.text(), self.reference.text().strip()
 

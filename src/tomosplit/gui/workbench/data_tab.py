@@ -89,7 +89,9 @@ class DataTab(QWidget):
         self.menu.addSeparator()
         for paths in self.session.recent():
             title = Path(paths[0]).name.replace("&", "&&") + f" and {len(paths) - 1} more" * (len(paths) > 1)
-            self.menu.addAction(title).triggered.connect(lambda checked=False, paths=paths: self.session.open(paths))
+            self.menu.addAction(title).triggered.connect(
+                lambda checked=False, paths=paths: self.session.open(paths, True)
+            )
 
     def _keep(self) -> None:
         values = self.description.values()

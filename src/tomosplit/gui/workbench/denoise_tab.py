@@ -21,12 +21,10 @@ from ..inspect.regions import Regions
 from ..parts.plots import INK, Pictures, Plot
 from ..parts.warming import load_methods, load_pipeline
 from ..parts.widgets import MainButton, button, folded, label, row, say, scrolling, stack
-from ..viewer.layers import KEY, LayerData, Shown, result_layers
+from ..viewer.layers import KEY, STALE, LayerData, Shown, result_layers, shown_by
 from .compare_box import CompareBox
 from .footer import duration
 from .session import Session
-
-STALE = " (out of date)"
 
 
 class DenoiseTab(QWidget):
@@ -70,7 +68,7 @@ class DenoiseTab(QWidget):
         session.prepared_changed.connect(self.refresh)
 
     def start(self, rois: tuple[Roi, ...] = ()) -> None:
-        scan, recipe = self.session.scan, self.session.recipe()
+        scan, recipe = self.session.scan, self.session.recipe(complain=True)
         if not (scan and recipe) or self.session.obstacle():
             return
 
@@ -86,7 +84,7 @@ class DenoiseTab(QWidget):
             return result_layers(replace(tomosplit.pipeline.denoise(scan, recipe, progress), rois=rois))
 
         def done(layers: list[LayerData]) -> None:
-            shown = [options["metadata"][KEY] for _, options, _ in layers]
+            shown = [options["metadata"][KEY] for _, options, _ in layers if KEY in options["metadata"]]
             self.last, self.model = (scan, recipe, WeakSet(shown)), shown[0].result.model
             self.save_model.setEnabled(self.model is not None)
             self.finished.emit(layers)
@@ -103,7 +101,8 @@ class DenoiseTab(QWidget):
         return next((layer.metadata[KEY].result for layer in self._last_layers() if alike), None)
 
     def _last_layers(self) -> list[Any]:
-        return [layer for layer in self.viewer.layers if self.last and layer.metadata.get(KEY) in self.last[2]]
+        results = [shown.result for shown in self.last[2]] if self.last else []
+        return [layer for layer in self.viewer.layers if (shown := shown_by(layer)) and shown.result in results]
 
     def _checked(self, update: Update) -> None:
         self.history = [*(old for old in self.history if old.stage == update.stage), update]
@@ -143,7 +142,7 @@ class DenoiseTab(QWidget):
             )
 
     def _save_recipe(self) -> None:
-        if recipe := self.session.recipe():
+        if recipe := self.session.recipe(complain=True):
             self._save(recipe.to_json().encode(), "recipe.json")
 
     def _save_model(self) -> None:

@@ -22,7 +22,9 @@ class Footer(QWidget):
     def __init__(self, *lanes: Lane):
         super().__init__()
         self.lanes, self.stage, self.began = lanes, "", (0.0, 0.0)
-        self.painted = 0.0
+        self.painted, self.page = 0.0, 0
+        # An error stays with the tab on which it came up.
+        self.errors: dict[int, str] = {}
         self.followed: Lane | None = None
         self.bar = QProgressBar()
         self.bar.setRange(0, 1000)
@@ -43,10 +45,15 @@ class Footer(QWidget):
 
     def tell(self, text: str) -> None:
         say(self.status, text)
-        say(self.error, "")
+        self.fail("")
 
     def fail(self, text: str) -> None:
-        say(self.error, text if len(text) < 400 else f"{text[:400]}…")
+        self.errors = {self.page: text if len(text) < 400 else f"{text[:400]}…"}
+        self.turn_to(self.page)
+
+    def turn_to(self, page: int) -> None:
+        self.page = page
+        say(self.error, self.errors.get(page, ""))
 
     def _cancel(self) -> None:
         if self.followed:

@@ -12,13 +12,15 @@ from superqt.utils import QSignalDebouncer
 import tomosplit
 
 from ... import io
-from ...data import Scan
+from ...data import Result, Scan
 from ...description import Description
 from ...errors import InputError
 from ...execution.progress import Progress, Update
+from ...io.inputs import fingerprint
 from ...io.outputs import write_bytes
 from ...io.scans.assembly import Survey
 from ...recipe import Recipe
+from ...reports.view import View
 from ..parts.forms import Form
 from ..parts.jobs import Lane
 from ..parts.warming import load_methods, load_pipeline
@@ -57,6 +59,7 @@ class Session(QObject):
         self.forms: list[Form] = []
         self._reread: Callable[[Description], Survey] | None = None
         self._checked: Recipe | None = None
+        self.came_with_result = self._wants_scan = False
         self._settled = QSignalDebouncer(parent=self)
         self._settled.setTimeout(250)
         self._settled.triggered.connect(self._prepare)
@@ -69,12 +72,13 @@ class Session(QObject):
         form.changed.connect(self.settings_edited)
         return form
 
-    def recipe(self) -> Recipe | None:
-        """None, with a message, while a setting is invalid."""
+    def recipe(self, complain: bool = False) -> Recipe | None:
+        """None while a setting is invalid. Only what the user just did may `complain`, so that it shows there."""
         try:
             return Recipe().changed(**{name: value for form in self.forms for name, value in form.values().items()})
         except InputError as error:
-            self.failed.emit(str(error))
+            if complain:
+                self.failed.emit(str(error))
             return None
 
     def set_settings(self, values: dict[str, Any]) -> None:
@@ -84,28 +88,69 @@ class Session(QObject):
 
     def settings_edited(self) -> None:
         self.failed.emit("")
+        self.recipe(complain=True)
         self.recipe_changed.emit()
         self._settled.throttle()
 
     def recent(self) -> list[list[str]]:
         return [entry.split("\n") for entry in self.store.value("recent", [], list)]
 
-    def open(self, paths: Sequence[str | Path]) -> None:
+    def remember(self, files: Sequence[Path]) -> None:
+        """Put a scan or a result at the top of the recent list."""
+        entries = ["\n".join(entry) for entry in [[str(file.absolute()) for file in files], *self.recent()]]
+        self.store.setValue("recent", list(dict.fromkeys(entries))[:MOST_RECENT])
+
+    def open(self, paths: Sequence[str | Path], with_scan: bool = False) -> None:
+        """A result brings its scan along if no other is open, or if `with_scan`."""
         files = [Path(path).absolute() for path in paths]
 
-        def read(progress: Progress) -> Survey | list[LayerData]:
+        def read(progress: Progress) -> tuple[Survey, str] | list[LayerData]:
             progress(Update(f"Reading {files[0].name}", 0))
             if io.is_result(files[0]):
                 return result_layers(io.load_result(files[0]))
-            return io.loading.survey_to_correct(files, io.loading.stored_description(files))
+            return io.loading.survey_to_correct(files, io.loading.stored_description(files)), fingerprint(files[0])
 
-        def done(found: Survey | list[LayerData]) -> None:
-            entries = ["\n".join(entry) for entry in [list(map(str, files)), *self.recent()]]
-            self.store.setValue("recent", list(dict.fromkeys(entries))[:MOST_RECENT])
-            if isinstance(found, Survey):
-                self._adopt(found.scan, found, partial(io.loading.survey_to_correct, files), files)
+        def done(found: tuple[Survey, str] | list[LayerData]) -> None:
+            self.remember(files)
+            if isinstance(found, tuple):
+                survey, key = found
+                self.store.setValue(f"scans/{key}", "\n".join(map(str, files)))
+                self._adopt(survey.scan, survey, partial(io.loading.survey_to_correct, files), files)
             else:
+                self._wants_scan = with_scan or self.survey is self.scan is None
                 self.result_opened.emit(found)
+
+        self.opening.submit(read, done)
+
+    def scan_names(self, result: Result) -> tuple[str, ...]:
+        """The names of the files that a result was made from. A result holds no folders, which may be private."""
+        if result.fingerprint is None:
+            return tuple(path.name for path in result.sources)
+        header = io.load_header(result.sources[0]) if result.sources[0].exists() else None
+        return View.of(result).scan_files or tuple(header["sources"] if header else ())
+
+    def reopen_scan(self, result: Result) -> None:
+        """Look for an opened result's scan where this dock last saw it and beside the result, and take its settings."""
+        wanted, self._wants_scan = self._wants_scan, False
+        if not (wanted and result.fingerprint and (names := self.scan_names(result))) or result.is_imported:
+            return
+        last_seen = [Path(path) for path in self.store.value(f"scans/{result.fingerprint}", "", str).splitlines()]
+        beside = [result.sources[0].parent / Path(name).name for name in names]
+
+        def read(progress: Progress) -> tuple[list[Path], Survey] | None:
+            for files in (last_seen, beside):
+                if files and all(map(Path.exists, files)) and fingerprint(files[0]) == result.fingerprint:
+                    return files, io.loading.survey_to_correct(files, Description().changed(**result.description))
+            return None
+
+        def done(found: tuple[list[Path], Survey] | None) -> None:
+            if found is None:
+                self.told.emit(f"Its scan {names[0]} was not found. To run again, open it under Data.")
+                return
+            files, survey = found
+            self._adopt(survey.scan, survey, partial(io.loading.survey_to_correct, files), files, True)
+            self.set_settings(dict(result.recipe))
+            self.told.emit(f"Its scan {files[0].name} and its settings are open too.")
 
         self.opening.submit(read, done)
 
@@ -148,8 +193,9 @@ class Session(QObject):
 
     def _adopt(
         self, scan: Scan | None, found: Survey | None = None, reread: Callable[[Description], Survey] | None = None,
-        paths: Sequence[Path] = (),
+        paths: Sequence[Path] = (), with_result: bool = False,
     ) -> None:  # fmt: skip
+        self.came_with_result = with_result
         if reread is None or reread is not self._reread:
             for form in self.forms:
                 form.set({item.name: item.default for item in Recipe.settings(*OWN_GROUPS)})

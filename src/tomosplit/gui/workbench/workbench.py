@@ -46,7 +46,8 @@ class Workbench(ViewerWidget):
         self.data.demo_asked.connect(self.demo)
         self.denoise.finished.connect(self._present)
         session.result_opened.connect(self._present)
-        session.opened.connect(lambda: self.tabs.setCurrentWidget(self.data))
+        session.opened.connect(self._opened)
+        self.tabs.currentChanged.connect(self.footer.turn_to)
         session.failed.connect(self.footer.fail)
         session.told.connect(self.footer.tell)
         self.inspect.materials.energy_found.connect(lambda kev: session.set_settings({"energy_kev": round(kev, 3)}))
@@ -58,6 +59,10 @@ class Workbench(ViewerWidget):
 
     def sizeHint(self) -> QSize:
         return QSize(420, 580)
+
+    def _opened(self) -> None:
+        if not self.session.came_with_result:
+            self.tabs.setCurrentWidget(self.data)
 
     def run(self) -> None:
         self.tabs.setCurrentWidget(self.denoise)
@@ -94,6 +99,7 @@ class Workbench(ViewerWidget):
         self.footer.tell(" ".join([gain_verdict(result) or "Done.", *news]))
         self.tabs.setCurrentWidget(self.inspect)
         self.denoise.refresh()
+        self.session.reopen_scan(result)
 
     def _update(self) -> None:
         session = self.session
