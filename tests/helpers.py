@@ -4,6 +4,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import tomosplit
 from tomosplit import Channels, Geometry, Scan
 from tomosplit.simulation import Ellipsoid
 from tomosplit.simulation.ellipsoids import ROD_MM, path_lengths, voxel_amounts
@@ -105,3 +106,9 @@ def random_clean_scan(seed):
     flat = rng.poisson(10 * frames * beam) / (10 * frames) if frames else beam
     stated = replace(geometry, axis_offset=offset if rng.random() < 0.5 else None)
     return Scan(counts, stated, Channels.uncalibrated(len(mu)), flat=flat.astype(np.float32)), offset
+
+
+def harm(faulty, clean, **settings):
+    """How far a fault moves the reconstruction, relative to the sample."""
+    reference = values(tomosplit.reconstruct(clean, corrections=False, size=settings.get("size")))
+    return rms(values(tomosplit.reconstruct(faulty, **settings)) - reference) / rms(reference)

@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from helpers import DISCS, counted_scan, exact_scan, fan, parallel, rms, truth, turn, values
+from helpers import DISCS, counted_scan, exact_scan, fan, harm, parallel, rms, truth, turn, values
 
 import tomosplit
 from tomosplit import InputError
@@ -16,12 +16,6 @@ GEOMETRY = fan(turn(180), rows=12, offset=1.3)
 @pytest.fixture(scope="module")
 def clean():
     return counted_scan(GEOMETRY)
-
-
-def harm(faulty, clean, **settings):
-    """How far a fault moves the reconstruction, relative to the sample."""
-    reference = values(tomosplit.reconstruct(clean, corrections=False))
-    return rms(values(tomosplit.reconstruct(faulty, **settings)) - reference) / rms(reference)
 
 
 def changed(scan, where, value, flat_too=False):

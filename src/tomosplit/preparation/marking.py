@@ -27,13 +27,19 @@ def marks(doubts: Sequence[Doubt], sinograms: Mapping[str, Sinogram], grid: Grid
             cells = np.ones((1, 1, 1), bool)
             if doubt.errors is not None:
                 tolerance = tolerance or TOLERATED * _usual_value(sinogram, grid, context)
-                spoiled = np.abs(_coarse_fbp(doubt.errors, sinogram, grid)) > tolerance
+                spoiled = np.abs(_coarse_fbp(_smoothed(doubt.errors), sinogram, grid)) > tolerance
                 cells = ndimage.binary_dilation(spoiled, np.ones((1, 3, 3)))
             every = range(len(sinogram.values))
             channels = tuple(c for c in (every if doubt.channels is None else doubt.channels) if c in every)
             if cells.any() and channels:
                 found.append(Mark(doubt.cause, contrast, channels, cells))
     return found
+
+
+def _smoothed(errors: np.ndarray) -> np.ndarray:
+    """The steps between cells would streak the whole slice, and are not in the data."""
+    finer = np.repeat(errors, -(-CELLS // errors.shape[2]), axis=2)
+    return ndimage.gaussian_filter(finer, (1, 0, finer.shape[2] / 24), mode="nearest")
 
 
 def _usual_value(sinogram: Sinogram, grid: Grid, context: Context) -> float:

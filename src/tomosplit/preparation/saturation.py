@@ -46,7 +46,8 @@ def _gaps(scan: Scan, ceiling_too: bool) -> np.ndarray:
     gaps = frame > ABSURD * usual
     if ceiling_too and scan.data.dtype.kind in "ui":
         # Dectris marks gaps with the largest number, and bad pixels with the one below it.
-        gaps |= np.maximum(lowest, frame) >= np.iinfo(scan.data.dtype.name).max - 1
+        largest = np.iinfo(scan.data.dtype.name).max
+        gaps |= (lowest >= largest - 1) | np.isin(frame, (largest - 1, largest))
     return gaps.any(axis=0)
 
 

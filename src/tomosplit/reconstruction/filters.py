@@ -50,7 +50,8 @@ def filter_matrix(
     positions = np.array(samples)[:, None]
     matrix = taps[positions - oversampling * np.arange(geometry.columns)]
     for edge, side, overhang in zip((0, geometry.columns - 1), (-1, 1), geometry.overhang):
-        if overhang < 1:
+        # The opposite views have seen what lies beyond an offset detector's near edge.
+        if overhang < 1 or (geometry.offset_detector and side * (geometry.axis_offset or 0) > 0):
             continue
         # Beyond the edge, its value falls to zero like a disc's chords.
         steps, inner = np.arange(1, int(overhang) + 1), abs(edge - geometry.axis_column)

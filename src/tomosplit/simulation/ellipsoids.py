@@ -50,6 +50,7 @@ def path_lengths(
     pitch, tall = geometry.pitch_mm or 1.0, min(geometry.rows, 2)
     us = _subsamples(geometry.columns, rays, geometry.axis_column - shift) * pitch
     vs = _subsamples(geometry.rows, tall, (geometry.rows - 1) / 2) * pitch
+    beam = geometry.convergence / pitch, np.deg2rad(geometry.roll_deg), geometry.lean
     arrays = [
         (s, np.array(s.centre, float), s.to_ball, np.array(s.radii, float), np.array(s.wave, float)) for s in shapes
     ]
@@ -57,9 +58,7 @@ def path_lengths(
     def view(angle: float) -> np.ndarray:
         sums = np.zeros((materials, len(vs), len(us)))
         for shape, *form in arrays:
-            _add_chords(
-                *form, shape.amount, shape.ripple, angle, geometry.convergence / pitch, us, vs, sums[shape.material]
-            )
+            _add_chords(*form, shape.amount, shape.ripple, angle, *beam, us, vs, sums[shape.material])
         return sums.reshape(materials, geometry.rows, tall, geometry.columns, rays).mean(axis=(2, 4), dtype=np.float32)
 
     return np.stack(in_parallel(view, np.deg2rad(geometry.angles_deg)), axis=1)
@@ -68,20 +67,26 @@ def path_lengths(
 @compiled
 def _add_chords(
     centre: np.ndarray, to_ball: np.ndarray, radii: np.ndarray, wave: np.ndarray, amount: float, ripple: float,
-    angle: float, convergence: float, us: np.ndarray, vs: np.ndarray, sums: np.ndarray,
+    angle: float, convergence: float, roll: float, lean: float, us: np.ndarray, vs: np.ndarray, sums: np.ndarray,
 ) -> None:  # fmt: skip
-    """Rays pass through (u, v) on a virtual detector at the axis, and fan out by `convergence` per mm."""
+    """Rays pass through (u, v) on a virtual detector at the axis, and fan out by `convergence` per mm.
+
+    The detector is turned by `roll` radians in its plane, and all rays sink by `lean` per mm.
+    """
     cos, sin, across = np.cos(angle), np.sin(angle), max(radii[0], radii[1])
     depth = 1 + convergence * (centre[1] * cos - centre[0] * sin)
-    for row, v in enumerate(vs):
-        if abs(v * depth - centre[2]) > radii[2] + abs(v) * convergence * across:
+    leeway = abs(np.sin(roll)) * np.abs(us).max() * 2 + abs(lean) * (across + np.hypot(centre[0], centre[1]))
+    for row, detector_v in enumerate(vs):
+        if abs(detector_v * depth - centre[2]) > radii[2] + abs(detector_v) * convergence * across + leeway:
             continue
-        for column, u in enumerate(us):
+        for column, detector_u in enumerate(us):
+            u = np.cos(roll) * detector_u - np.sin(roll) * detector_v
+            v = np.sin(roll) * detector_u + np.cos(roll) * detector_v
             if abs(u * depth - centre[0] * cos - centre[1] * sin) > across * (1 + abs(u) * convergence):
                 continue
-            point = (u * cos, u * sin, v)
-            norm = np.sqrt(1 + (u * u + v * v) * convergence**2)
-            ray = ((convergence * u * cos - sin) / norm, (convergence * u * sin + cos) / norm, convergence * v / norm)
+            point, rise = (u * cos, u * sin, v), convergence * v - lean
+            norm = np.sqrt(1 + (u * convergence) ** 2 + rise**2)
+            ray = ((convergence * u * cos - sin) / norm, (convergence * u * sin + cos) / norm, rise / norm)
             a, b, c, phase, slope = 0.0, 0.0, -1.0, 0.0, 0.0
             for axis in range(3):
                 p, d = 0.0, 0.0

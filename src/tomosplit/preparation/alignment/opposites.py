@@ -44,7 +44,9 @@ class OppositeRays:
         self.lines = ndimage.gaussian_filter1d(lines, sigma, axis=1, mode="nearest")
         self.splines = ndimage.spline_filter1d(self.lines, 3, axis=2, mode="mirror", output=np.float32)
         passed = np.sum(ndimage.gaussian_filter1d(np.eye(9)[4], sigma) ** 2)
-        self.noise = float(np.mean(np.diff(smoothed(given), 2, axis=1) ** 2) / 6 * passed) + aliasing(given)
+        # The median view, since views that are out of order also differ from their neighbours.
+        roughness = np.median(np.mean(np.diff(smoothed(given), 2, axis=1) ** 2, axis=(0, 2))) / 6
+        self.noise = float(roughness * passed) + aliasing(given)
         self.widest_step = np.inf if self.closed else 3 * geometry.step_deg
 
     def pairs(self, offset: float, stride: int = 1) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:

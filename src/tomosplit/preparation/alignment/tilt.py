@@ -113,8 +113,9 @@ class _OppositeSlopes:
         # Rays stay clear of the edges, where smoothing is one-sided, and of heights where the slant is not small.
         rng = np.random.default_rng(0)
         half_width = geometry.columns / 2 - abs(geometry.axis_offset or 0) - 2 * width
-        slanted = 3 * height / (geometry.convergence * geometry.columns + 1e-30)
-        low = max(1.5 * height - geometry.source_row, -max(slanted, 0))
+        self.small_slope = 1.2 * height / geometry.columns
+        slanted = 3 * self.small_slope / (geometry.convergence + 1e-30)
+        low = max(1.5 * height - geometry.source_row, -slanted)
         high = min(geometry.rows - 1 - 1.5 * height - geometry.source_row, slanted)
         self.usable = half_width > width and high > low
         unit = rng.random((3, RAYS))
@@ -162,12 +163,15 @@ class _OppositeSlopes:
                 (self._terms(*(found[:2] + nudge))[0] - self._terms(*(found[:2] - nudge))[0]) / (2 * nudge.sum())
                 for nudge in np.diag(nudges)
             )
-            jacobian = np.stack([by_offset, by_roll, -(own + opposite)]) * self._inside(found[1])
+            # The equation holds to first order, so the rays that slant least count most.
+            slant = (slope / self.small_slope) ** 2
+            weights = self._inside(found[1]) * np.exp(slant.min() - slant)
+            jacobian = np.stack([by_offset, by_roll, -(own + opposite)])
             # Noise in the mixed derivative would pull the tilt to zero. The two rays' product is free of it.
-            noise = (own - opposite) ** 2 * self._inside(found[1])
-            scores = jacobian * residual
+            noise = (own - opposite) ** 2 * weights
+            scores = jacobian * residual * weights
             scores[2] += slope * noise
-            products = jacobian[:, None] * jacobian
+            products = jacobian[:, None] * jacobian * weights
             products[2, 2] -= noise * min(1, 0.95 * products[2, 2].sum() / (noise.sum() + 1e-30))
             step, errors = _jackknifed(products @ self.blocks, scores @ self.blocks)
             found += step
@@ -175,7 +179,18 @@ class _OppositeSlopes:
                 return np.zeros(3), np.full(3, np.inf)
             if np.all(np.abs(step[1:]) < np.maximum(errors[1:], 0.03 / self.geometry.columns)):
                 break
-        return found, errors
+        return found, errors if self._fits_better(found, weights) else np.full(3, np.inf)
+
+    def _fits_better(self, found: np.ndarray, weights: np.ndarray) -> bool:
+        """Whether it beats a level geometry throughout. Where noise is all there is, the steps drift and it does not."""
+        costs = []
+        for roll, tilt in (found[1:], (0.0, 0.0)):
+            difference, own, opposite = self._terms(found[0], roll)
+            slope = self.v * self.geometry.convergence - tilt
+            squares = (difference + slope * (own + opposite)) ** 2 - (slope * (own - opposite)) ** 2
+            costs.append((squares * weights) @ self.blocks)
+        gains = (costs[1] - costs[0])[weights @ self.blocks > 0]
+        return bool(gains.mean() > 3 * gains.std() / np.sqrt(len(gains)) and gains.sum() > 0.01 * costs[1].sum())
 
     def _inside(self, roll: float) -> np.ndarray:
         """Which pairs were measured, and lie on the detector at this roll."""

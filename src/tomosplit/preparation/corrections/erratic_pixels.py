@@ -10,9 +10,9 @@ from ..repair import Repair
 
 # An erratic run of pixels is up to this wide, and is judged against this many on either side.
 WIDEST_ERRATIC, FLANK = 3, 3
-# How many times its flanks' variance an erratic run must have. A wall or wire that hardly moves reaches about 20, and
-# noise 5. Only noise needs to be ruled out where the rows beside it show nothing. Lower values fill more pixels.
-LIKE_ITS_COLUMN, ALONE = 60.0, 8.0
+# A run is suspect from this many times its flanks' variance, which noise does not reach, and needs no further evidence
+# from the second, which a wall or wire that hardly moves does not reach. Lower values fill more pixels.
+SUSPECT, CLEAR = 8.0, 100.0
 # An edge that stays on the flanks wavers by up to this share of its own misfit, as the sample wobbles about the axis.
 WOBBLE = 0.2
 # A line integral that wavers by less than this leaves no visible streak.
@@ -56,9 +56,10 @@ def _erratic(arcs: np.ndarray) -> np.ndarray:
         misfit += WOBBLE**2 * _against_flanks(profile[None], width)[1]
         waver = np.mean(excess**2, axis=0)
         ratio, among_rows = (waver / (own + 1e-20) for own in (misfit, ndimage.maximum_filter1d(misfit, 3, axis=0)))
-        found = (ratio > LIKE_ITS_COLUMN) | (_alone(excess, waver) & (among_rows > ALONE))
-        found &= waver > LEAST_WAVER**2
-        found &= ~_row_keeps_its_sum(changes, excess, found)
+        suspect = (ratio > SUSPECT) & (waver > LEAST_WAVER**2)
+        adds, conserves = _effect_on_row(changes, excess, suspect)
+        clear = (ratio > CLEAR) | (_alone(excess, waver) & (among_rows > SUSPECT))
+        found = suspect & (adds | clear) & ~conserves
         covered = [slice(FLANK + shift, FLANK + shift + found.shape[1]) for shift in range(width)]
         # A narrower run within this one explains it already.
         found &= ~np.any([bad[:, part] for part in covered], axis=0)
@@ -92,18 +93,20 @@ def _alone(excess: np.ndarray, waver: np.ndarray) -> np.ndarray:
     return np.maximum(np.abs(shared[1:]), np.abs(shared[:-1])) < 0.2 * waver
 
 
-def _row_keeps_its_sum(changes: np.ndarray, excess: np.ndarray, found: np.ndarray) -> np.ndarray:
-    """Where what a run gains, the rest of its row loses, as when a foil turns edge-on. A faulty pixel adds to the sum.
+def _effect_on_row(changes: np.ndarray, excess: np.ndarray, suspect: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Where a run clearly adds to the sum of its row, as a faulty pixel does, and where it clearly does not.
 
-    The sum's slope on the excess is 1 or more for a fault. It is also taken on the differences between arcs, which
-    are free of the slow change that a fan's magnification gives the sum.
+    What one part of a sample gains as it turns, the rest of the row loses. The sum's slope on the run's excess is
+    thus 0, against 1 or more for a fault. On differences between arcs it is free of a fan's slow change of scale.
     """
-    kept, (rows, runs) = np.zeros_like(found), np.nonzero(found)
+    rows, runs = np.nonzero(suspect)
     sums = ndimage.correlate1d(changes.sum(axis=2), np.ones(3), axis=1, mode="constant")
+    adds, conserves = np.zeros((2, *suspect.shape), bool)
     for order in (0, 1):
         own, total = (np.diff(series, order, axis=0) for series in (excess[:, rows, runs], sums[:, rows]))
         power = np.sum(own**2, axis=0) + 1e-20
         slope = np.sum(own * total, axis=0) / power
         error = np.std(total - slope * own, axis=0) / np.sqrt(power)
-        kept[rows, runs] |= slope + 3 * error < 0.7
-    return kept
+        conserves[rows, runs] |= slope + 3 * error < 0.7
+    adds[rows, runs] = (slope > 0.8) & (slope > 8 * error)
+    return adds, conserves

@@ -25,7 +25,7 @@ def truncation(sinogram: Sinogram, context: Context) -> Corrected[Sinogram] | No
     wider = replace(sinogram, geometry=replace(geometry, overhang=(first, last)))
     far_side = first if radii[0] > radii[-1] else last
     if wider.geometry.offset_detector and not far_side:
-        return Corrected(wider)
+        return None if geometry.offset_detector else Corrected(wider)
     note = "The sample is wider than the detector and was continued as a round one, so values are approximate."
     return Corrected(wider, note, doubts=[Doubt("a sample wider than the detector")])
 

@@ -10,7 +10,7 @@ from ..overview import STAGE, row_bands
 
 # Noise does not get this far in 1e12 values.
 SIGMAS = 8.0
-# In transmission: what a flickering beam or a passing edge may add.
+# The share of the open beam that a flickering beam or a passing edge may add.
 LEEWAY = 0.1
 
 
@@ -22,7 +22,7 @@ def zingers(sinogram: Sinogram, context: Context) -> Corrected[Sinogram] | None:
     usual = np.maximum(np.median(overview.pooled(), axis=0), 1)
     if not (context.forced or (overview.highest > _ceiling(usual, counts.open_beam)).any()):
         return None
-    indices, values = _find(counts, sinogram.geometry, context.progress)
+    indices, values = _find(counts, float(np.quantile(usual, 0.95)), sinogram.geometry, context.progress)
     if not len(values):
         return None
     mended = sinogram.mended(lambda transmission: _with_values_at(transmission, indices, values))
@@ -32,10 +32,10 @@ def zingers(sinogram: Sinogram, context: Context) -> Corrected[Sinogram] | None:
 def _ceiling(level: np.ndarray, open_beam: np.ndarray) -> np.ndarray:
     """The highest transmission that noise gives at this level. The second term is the long tail of few counts."""
     per_photon = 1 / np.maximum(open_beam, np.float32(1e-6))
-    return level + SIGMAS * np.sqrt(np.maximum(level, 0) * per_photon) + 2 * SIGMAS * per_photon + LEEWAY
+    return level + SIGMAS * np.sqrt(np.maximum(level, 0) * per_photon) + 2 * SIGMAS * per_photon + LEEWAY * np.maximum(level, 1)
 
 
-def _find(counts: PhotonCounts, geometry: Geometry, progress: Progress) -> tuple[np.ndarray, np.ndarray]:
+def _find(counts: PhotonCounts, free_beam: float, geometry: Geometry, progress: Progress) -> tuple[np.ndarray, np.ndarray]:
     """The (4, n) indices of values far above those of the views and columns beside them, and values to put there."""
     order, indices, values = geometry.angle_order, [], []
     for band in track(row_bands(counts.transmission.shape), STAGE, progress):
@@ -43,7 +43,7 @@ def _find(counts: PhotonCounts, geometry: Geometry, progress: Progress) -> tuple
         padded = np.pad(block, [(0, 0), (1, 1), (0, 0), (0, 0)], "reflect")
         c, v, r, x = np.nonzero(block > _ceiling(np.maximum(padded[:, :-2], padded[:, 2:]), open_beam))
         sides = np.maximum(*(block[c, v, r, np.clip(x + step, 0, geometry.columns - 1)] for step in (-2, 2)))
-        hit = block[c, v, r, x] > _ceiling(np.minimum(sides, 1), open_beam[c, 0, r, x])
+        hit = block[c, v, r, x] > _ceiling(np.minimum(sides, free_beam), open_beam[c, 0, r, x])
         indices.append(np.stack([c, order[v], r + band.start, x])[:, hit])
         values.append(((padded[c, v, r, x] + padded[c, v + 2, r, x]) / 2)[hit])
     return np.concatenate(indices, axis=1), np.concatenate(values)
