@@ -5,6 +5,9 @@ import numpy as np
 from ..errors import InputError
 
 ROENTGEN_PER_MGY = 0.114
+ELECTRON_KEV = 511
+# The share of the kerma that may lie beyond the coefficients' energies. The dose can be wrong by as much.
+MOST_UNCOVERED = 0.01
 
 
 def mean_glandular_dose(air_kerma_mgy: float, spectrum: np.ndarray, coefficients: np.ndarray) -> float:
@@ -21,9 +24,11 @@ def mean_glandular_dose(air_kerma_mgy: float, spectrum: np.ndarray, coefficients
     if not len(energies) or not air_kerma_mgy > 0:
         raise InputError("The air kerma and the spectrum must be positive. Check them.")
     photo, compton = (xraydb.material_mu("air", energies * 1e3, kind=kind) for kind in ("photo", "incoh"))
-    kerma = photons * energies * (photo + compton * energies / (511 + 2.3 * energies))
+    electrons_share = energies / (ELECTRON_KEV + 2.3 * energies)
+    kerma = photons * energies * (photo + compton * electrons_share)
     kerma *= air_kerma_mgy / kerma.sum()
-    if kerma[(energies < table[0, 0]) | (energies > table[-1, 0])].sum() > 0.01 * air_kerma_mgy:
+    uncovered = (energies < table[0, 0]) | (energies > table[-1, 0])
+    if kerma[uncovered].sum() > MOST_UNCOVERED * air_kerma_mgy:
         raise InputError(
             f"The coefficients cover {table[0, 0]:g}-{table[-1, 0]:g} keV, less than the spectrum. Extend them."
         )

@@ -11,6 +11,10 @@ from .measuring import statistics, with_cnr
 from .quality import image_quality, per_channel
 
 HELD_OUT = "Held-out error"
+# As a share of the grid's width. Further out, voxels are seen by too few views to be a fair test.
+SCORED_RADIUS = 0.4
+# More slices steady a score, and take longer to read.
+SCORED_SLICES = 16
 Scores = dict[str, np.ndarray]
 
 
@@ -35,15 +39,17 @@ class Comparison:
 
     def rows(self) -> list[dict[str, object]]:
         """Each method's figures, averaged over the channels."""
-        return [
-            {"contrast": contrast, "method": entry.label, "seconds": round(entry.seconds, 1)}
-            | {
-                name: float(np.ma.masked_invalid(values).mean()) if np.isfinite(values).any() else np.nan
-                for name, values in entry.scores[contrast].items()
-            }
-            for contrast in self.entries[0].scores
-            for entry in self.entries
-        ]
+        rows: list[dict[str, object]] = []
+        for contrast in self.entries[0].scores:
+            for entry in self.entries:
+                means = {name: _finite_mean(values) for name, values in entry.scores[contrast].items()}
+                rows.append({"contrast": contrast, "method": entry.label, "seconds": round(entry.seconds, 1), **means})
+        return rows
+
+
+def _finite_mean(values: np.ndarray) -> float:
+    finite = values[np.isfinite(values)]
+    return float(finite.mean()) if len(finite) else np.nan
 
 
 def against_reference(volume: Volume, reference: Volume) -> Scores:
@@ -53,12 +59,15 @@ def against_reference(volume: Volume, reference: Volume) -> Scores:
 def against_held_out(volume: Volume, plain: Volume, held_out: Volume) -> Scores:
     """The squared difference from the other views' reconstruction, over its noise: 2 for FBP and about 1 at best."""
     size = volume.shape[-1]
-    inside = np.hypot(*(np.indices((size, size)) - (size - 1) / 2)) <= max(0.4 * size, 1)
-    own, noise = (
-        sum(np.sum((other[:, z] - held_out[:, z])[:, inside] ** 2, axis=1) for z in sample_rows(volume.shape[1], 16))
-        for other in (volume, plain)
-    )
-    return {HELD_OUT: np.asarray(2 * own / (noise + 1e-30))}
+    radius = np.hypot(*(np.indices((size, size)) - (size - 1) / 2))
+    inside, slices = radius <= max(SCORED_RADIUS * size, 1), sample_rows(volume.shape[1], SCORED_SLICES)
+
+    def squared_difference(other: Volume) -> np.ndarray:
+        return np.sum([np.sum((other[:, z] - held_out[:, z])[:, inside] ** 2, axis=1) for z in slices], axis=0)
+
+    # Two FBPs differ by twice the noise of one.
+    noise = squared_difference(plain) / 2
+    return {HELD_OUT: squared_difference(volume) / (noise + 1e-30)}
 
 
 def in_rois(result: Result, contrast: str, rois: Sequence[Roi], reference: Volume | None) -> Scores:

@@ -4,14 +4,17 @@ import numpy as np
 from matplotlib import rc_context
 from matplotlib.figure import Figure
 
+from ..analysis.measuring import statistics
 from ..analysis.profiles import noise_power_spectrum
-from ..analysis.scoring import Comparison
+from ..analysis.scoring import HELD_OUT, SCORED_SLICES, Comparison, Entry
 from ..data.contrasts import contrast_title, quantity_label
 from ..preparation.noise import sample_rows
 from .figures import STYLE
 from .image_panel import draw_scale_bar
 from .report import page, paragraphs, picture, table
 
+Curve = tuple[np.ndarray, np.ndarray]
+PLOTTED_SCORES = ("PSNR", "SSIM", HELD_OUT)
 WITH_REFERENCE = "Every method used all views, and is scored against the reference, relative to its range."
 WITHOUT = (
     "There is no reference, so every method used half the views and is scored against a reconstruction of the other "
@@ -22,6 +25,7 @@ WITHOUT = (
 @rc_context(STYLE)
 def pictures(comparison: Comparison, contrast: str) -> Figure:
     volumes = {entry.label: entry.result[contrast] for entry in comparison.entries}
+    # The grey scale is that of the first denoised volume, since the FBP's would be set by its noise.
     like = list(volumes.values())[min(1, len(volumes) - 1)]
     if comparison.reference:
         volumes["Reference"] = like = comparison.reference[contrast]
@@ -39,37 +43,33 @@ def pictures(comparison: Comparison, contrast: str) -> Figure:
     return figure
 
 
+def _curves(comparison: Comparison, entry: Entry, contrast: str) -> dict[tuple[str, str], Curve]:
+    """One method's curves, by the titles of their x and y axes."""
+    volume, curves = entry.result[contrast], {}
+    channels, reference = volume.channels, (comparison.reference or {}).get(contrast)
+    if len(channels) > 1:
+        for name in (name for name in PLOTTED_SCORES if name in entry.scores[contrast]):
+            curves[channels.axis_title, name] = channels.positions, entry.scores[contrast][name]
+        for roi in comparison.rois:
+            title = f"{roi.name}: {quantity_label(contrast, volume.unit)}"
+            spectrum = statistics(entry.result, roi, contrast).reliable_mean
+            curves[channels.axis_title, title] = channels.positions, spectrum
+    if reference is not None:
+        middle, unit = len(channels) // 2, "mm" if volume.voxel_mm else "voxel"
+        errors = [volume[middle, z] - reference[middle, z] for z in sample_rows(volume.shape[1], SCORED_SLICES)]
+        curves[f"Cycles per {unit}", "Power of the error"] = noise_power_spectrum(
+            np.array(errors), volume.voxel_mm or 1
+        )
+    return curves
+
+
 @rc_context(STYLE)
 def plots(comparison: Comparison, contrast: str) -> Figure | None:
     """Scores and ROI spectra against energy, and the error's power against frequency."""
-    first = comparison.entries[0].result[contrast]
-    channels, reference = first.channels, (comparison.reference or {}).get(contrast)
-    panels: dict[tuple[str, str], dict[str, tuple[np.ndarray, np.ndarray]]] = {}
+    panels: dict[tuple[str, str], dict[str, Curve]] = {}
     for entry in comparison.entries:
-        volume, curves = entry.result[contrast], {}
-        if len(channels) > 1:
-            curves = {
-                (channels.axis_title, name): (channels.positions, y)
-                for name, y in entry.scores[contrast].items()
-                if name in ("PSNR", "SSIM", "Held-out error")
-            }
-            for roi in comparison.rois:
-                title = f"{roi.name}: {quantity_label(contrast, volume.unit)}"
-                curves[channels.axis_title, title] = (
-                    channels.positions,
-                    volume.statistics(*roi.mask_in(volume))[0],
-                )
-        if reference is not None:
-            errors = [
-                volume[len(channels) // 2, z] - reference[len(channels) // 2, z]
-                for z in sample_rows(volume.shape[1], 16)
-            ]
-            unit = "mm" if volume.voxel_mm else "voxel"
-            curves[f"Cycles per {unit}", "Power of the error"] = noise_power_spectrum(
-                np.array(errors), volume.voxel_mm or 1
-            )
-        for key, curve in curves.items():
-            panels.setdefault(key, {})[entry.label] = curve
+        for titles, curve in _curves(comparison, entry, contrast).items():
+            panels.setdefault(titles, {})[entry.label] = curve
     if not panels:
         return None
     rows, columns = -(-len(panels) // 3), min(len(panels), 3)

@@ -165,10 +165,10 @@ class Unmixing:
 
         def read(box: Box) -> np.ndarray:
             values = volume[(slice(None), *box[1:])]
-            amounts = np.empty((box[0].stop - box[0].start, *values.shape[1:]), np.float32)
+            amounts = filtered(self.filters[box[0]].astype(np.float32), values)
             for reliable, voxels in marked_alike(volume.marks, volume.shape, box[1:]):
-                filters = (self.filters if reliable.all() else self.filters_from(reliable))[box[0]]
-                np.copyto(amounts, filtered(filters.astype(np.float32), values), where=voxels)
+                if not reliable.all():
+                    amounts[:, voxels] = filtered(self.filters_from(reliable)[box[0]], values[:, voxels])
             return amounts
 
         unit = "mg/ml" if volume.unit == "1/cm" else "uncalibrated"
