@@ -5,6 +5,7 @@ nav:
       - spectral.md
       - grating.md
   - your-data.md
+  - elements.md
   - trust.md
   - Methods:
       - denoiser.md

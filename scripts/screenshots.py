@@ -57,9 +57,11 @@ for name, layers in (("spectral", 3), ("grating", 9)):
     if name == "grating":
         dock.inspect.source.setCurrentText("grating electron density denoised")
         dock.data.preview.kind.setCurrentIndex(3)
+        dock.inspect.bar.choose("Side by side")
     else:
-        viewer.dims.set_point(0, 38.5)
-    dock.inspect.view.setCurrentText("Side by side")
+        dock.inspect.panels.setCurrentWidget(dock.inspect.elements)
+        dock.inspect.elements.colour.click()
+        wait(lambda viewer=viewer: "Ba (mg/ml)" in viewer.layers)
     wait()
     save(name, [QApplication.primaryScreen().grabWindow(0)])
     save(f"{name}-tabs", [tab(dock, dock.data), tab(dock, dock.splits), training])
