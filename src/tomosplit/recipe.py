@@ -128,11 +128,19 @@ class Recipe(Settings):
         None, "corrections", "Checks", "Look for dead channels, starved rays and angles that the data contradict."
     )
 
-    phase_sign: Literal["positive", "negative"] = setting(
-        "positive", "grating", "Phase sign", "Whether the phase rises or falls with the derivative of projected delta."
+    phase_sign: Literal["positive", "negative"] | None = setting(
+        None, "grating", "Phase sign", "Whether the phase rises with the derivative of projected delta. Default: found."
     )
-    phase_drift: bool | None = setting(
-        None, "grating", "Phase drift", "Remove each view's phase offset and ramp. Default: if free beam shows them."
+    step_errors: bool | None = setting(None, "grating", "Step errors", "Fit each frame's true position and flux.")
+    phase_drift: bool | None = setting(None, "grating", "Phase drift", "Remove each view's phase offset and ramp.")
+    lost_phase: bool | None = setting(
+        None, "grating", "Lost phase", "Unwrap the phase, and fill the rays that lost it at edges or by scattering."
+    )
+    edge_visibility: bool | None = setting(
+        None, "grating", "Edges in dark field", "Give back the visibility that refraction takes at edges."
+    )
+    hardening_visibility: bool | None = setting(
+        None, "grating", "Hardening in dark field", "Remove a weak dark field that only follows the attenuation."
     )
     patch: int | None = setting(
         None, "grating", "PPR patch", "Retrieve over an odd number of pixels a side. Default: 1, or 3 for ppr.",
@@ -201,9 +209,8 @@ class Recipe(Settings):
 
     def with_corrections(self, on: bool) -> Self:
         """Each correction automatic or off, whatever a run chose before."""
-        return self.changed(
-            **{item.name: None for item in self.settings("corrections")} | {"corrections": on, "phase_drift": None}
-        )
+        switches = self.settings("corrections") + [item for item in self.settings("grating") if item.kind is bool]
+        return self.changed(**{item.name: None for item in switches} | {"corrections": on})
 
     def to_json(self) -> str:
         return json.dumps({"format": "tomosplit recipe", "version": RECIPE_VERSION, **self.model_dump()}, indent=2)

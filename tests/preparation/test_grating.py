@@ -9,7 +9,7 @@ from tomosplit import InputError, Interferometer, Recipe, Roi, Scan, Stepping
 from tomosplit.analysis.calibration import energy_from_roi
 from tomosplit.physics.materials import Material
 from tomosplit.pipeline import prepare
-from tomosplit.preparation.grating.retrieval import Retrieval
+from tomosplit.preparation.grating.retrieval import Retrieval, SteppedScan
 from tomosplit.simulation import Ellipsoid, GratingPhantom, meat
 from tomosplit.simulation.ellipsoids import ROD_MM
 
@@ -53,7 +53,7 @@ def test_an_off_centre_disc_reconstructs_to_one_percent(geometry):
 
 def test_phase_noise_is_what_poisson_statistics_predict():
     phantom = replace(disc_in(parallel(turn(200), 4)), shapes=[])
-    phase = Retrieval(phantom.scan()).signals[1]
+    phase = Retrieval(SteppedScan(phantom.scan())).signals[1]
     assert rms(phase) == pytest.approx(np.sqrt(2 / (0.115**2 * 5 * 1850)), rel=0.05)
 
 
@@ -63,7 +63,7 @@ def test_phase_noise_is_what_poisson_statistics_predict():
 )
 def test_any_stepping_retrieves_the_signals(stepping):
     phantom = disc_in(parallel(turn(8)), stepping=stepping)
-    np.testing.assert_allclose(Retrieval(phantom.scan(1e5)).signals[:], phantom.signals(), atol=5e-3)
+    np.testing.assert_allclose(Retrieval(SteppedScan(phantom.scan(1e5))).signals[:], phantom.signals(), atol=5e-3)
 
 
 def test_references_taken_during_the_scan_follow_its_drift():
@@ -71,7 +71,7 @@ def test_references_taken_during_the_scan_follow_its_drift():
     empty, drift = replace(phantom, shapes=[]), np.linspace(0, 2, 41)[:, None, None]
     flat = empty.scan(1e5, drift=drift).data[:, ::10].astype(np.float32)
     scan = replace(phantom.scan(1e5, drift=drift), flat=flat, flat_views=np.arange(0, 41, 10))
-    np.testing.assert_allclose(Retrieval(scan).signals[1], phantom.signals()[1], atol=8e-3)
+    np.testing.assert_allclose(Retrieval(SteppedScan(scan)).signals[1], phantom.signals()[1], atol=8e-3)
 
 
 def test_phase_drift_is_fitted_on_the_free_beam():
@@ -86,7 +86,7 @@ def test_phase_drift_is_fitted_on_the_free_beam():
 
 def test_the_axis_is_found_from_differential_data_alone():
     for geometry in (parallel(turn(200), offset=2.3), parallel(turn(150, 180), offset=2.3), fan(turn(200), offset=2.3)):
-        phase = Retrieval(disc_in(geometry).scan(100)).signals[1:2]
+        phase = Retrieval(SteppedScan(disc_in(geometry).scan(100))).signals[1:2]
         scan = Scan(
             phase, replace(geometry, axis_offset=None), tomosplit.Channels.uncalibrated(1), "differential_phase"
         )
@@ -121,7 +121,7 @@ def test_pixels_without_visibility_are_masked_and_wraps_counted(sample):
     scan.flat[:, :, 2, 20] = scan.flat[:, :, 2, 20].mean()
     assert "1 pixels without visibility" in " ".join(prepare(scan).notes)
     strong = replace(disc_in(parallel(turn(60))), constants=np.array([[0.2, 2e-6, 0]]))
-    assert "wraps" in " ".join(prepare(strong.scan()).notes)
+    assert "was lost" in " ".join(prepare(strong.scan()).notes)
 
 
 def test_bad_stepping_is_refused(sample):

@@ -72,5 +72,37 @@ class Stepping:
     @property
     def design(self) -> np.ndarray:
         """(step, 3): a curve is this times (a, a V cos phi, a V sin phi)."""
-        angles = 2 * np.pi * self.positions
-        return np.stack([np.ones_like(angles), np.cos(angles), -np.sin(angles)], axis=1)
+        return _design(self.positions)
+
+
+@dataclass(frozen=True, eq=False)
+class TrueSteps:
+    """Where each frame was taken, in periods, and its flux relative to the reference's. Both are (series, step).
+
+    A series is the steps of one view, or of one reference.
+    """
+
+    positions: np.ndarray
+    flux: np.ndarray
+
+    @classmethod
+    def nominal(cls, positions: np.ndarray, series: int) -> Self:
+        return cls(np.tile(positions, (series, 1)), np.ones((series, len(positions))))
+
+    def __getitem__(self, series: np.ndarray | slice) -> Self:
+        return type(self)(self.positions[series], self.flux[series])
+
+    @property
+    def design(self) -> np.ndarray:
+        """(series, step, 3), as for `Stepping`."""
+        return self.flux[..., None] * _design(self.positions)
+
+    @property
+    def solver(self) -> np.ndarray:
+        """(series, 3, step): the least-squares fit of a curve, which for equal steps is its Fourier transform."""
+        return np.linalg.pinv(self.design).astype(np.float32)
+
+
+def _design(positions: np.ndarray) -> np.ndarray:
+    angles = 2 * np.pi * positions
+    return np.stack([np.ones_like(angles), np.cos(angles), -np.sin(angles)], axis=-1)

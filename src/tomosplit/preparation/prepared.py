@@ -17,7 +17,7 @@ from .alignment.settling import settled_geometry
 from .correction import Context, corrected
 from .corrections.registry import AFTER_AXIS, BEFORE_AXIS, ON_FRAMES
 from .findings import Findings
-from .grating.sinograms import grating_sinograms
+from .grating.sinograms import GratingChain, grating_chain
 from .marking import marks
 from .noise import sample_rows
 from .saturation import screened
@@ -43,6 +43,7 @@ class Prepared:
     steps: tuple[str, ...]
     marks: tuple[Mark, ...]
     marks_until_fitted: tuple[Mark, ...]
+    grating: GratingChain | None
 
 
 def prepared(recorded: Scan, recipe: Recipe, progress: Progress, workspace: Workspace) -> Prepared:
@@ -58,10 +59,8 @@ def prepared(recorded: Scan, recipe: Recipe, progress: Progress, workspace: Work
     scan.geometry.grid(recipe.size, recipe.voxel_size_mm)  # refuses an impossible grid before the work
 
     context = Context(scan, findings, progress, workspace)
-    if scan.is_grating:
-        sinograms = grating_sinograms(scan, findings)
-    else:
-        sinograms = {"attenuation": attenuation_sinogram(scan, findings)}
+    grating = grating_chain(context) if scan.is_grating else None
+    sinograms = grating.sinograms if grating else {"attenuation": attenuation_sinogram(scan, findings)}
     sinograms = {contrast: corrected(own, BEFORE_AXIS, context) for contrast, own in sinograms.items()}
     progress(Update("Finding the axis", 0))
     sinograms = _aligned(sinograms, find_axis(next(iter(sinograms.values())), findings))
@@ -76,7 +75,7 @@ def prepared(recorded: Scan, recipe: Recipe, progress: Progress, workspace: Work
     )
     fitted, notes = findings.fitted | {"size": grid.size}, scan.notes + tuple(findings.notes)
     return Prepared(
-        recorded, scan, sinograms, grid, recipe, fitted, notes, tuple(findings.steps), lasting, until_fitted
+        recorded, scan, sinograms, grid, recipe, fitted, notes, tuple(findings.steps), lasting, until_fitted, grating
     )
 
 

@@ -136,11 +136,10 @@ class DataPreview(QWidget):
         return draw
 
     def _stepping(self, prepared: "tomosplit.pipeline.Prepared", pixel: tuple[int, int] | None) -> Callable[[], None]:
-        from ...preparation.grating.retrieval import Retrieval
-
-        retrieval, geometry = Retrieval(prepared.scan), prepared.scan.geometry
+        assert prepared.grating and prepared.grating.retrieval
+        retrieval, geometry = prepared.grating.retrieval, prepared.scan.geometry
         row, column = pixel or (geometry.rows // 2, geometry.columns // 2)
-        curves = retrieval.curves_at(row, column)
+        curves = retrieval.curves_at(0, row, column)
 
         def draw() -> None:
             self._show({f"Visibility {np.median(retrieval.visibility):.1%}": retrieval.visibility}, False, True)

@@ -1,5 +1,6 @@
 """Transmission, differential phase and visibility ratio from stepping curves."""
 
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -7,12 +8,22 @@ from scipy.ndimage import uniform_filter
 
 from ...data import LazyArray, Scan, Stepping
 from ...data.arrays import Box, widen
+from ...data.grating import TrueSteps
 from ...errors import InputError
 from ..gaps import fill_gaps
 from ..intensity import dark_level
 
-# Pixels whose reference shows less than this share of the median visibility are masked.
+# Pixels whose reference shows less than this share of the median visibility are masked. Their phase is five times as
+# noisy as the others'.
 LEAST_VISIBILITY = 0.2
+# A reference with less visibility than this holds no fringe, only rounding.
+NO_FRINGES = 1e-4
+# A real grating's higher harmonics leave up to this share of the wave's power in a curve's residual.
+HARMONICS = 0.1
+# A reference whose fitted steps lie more than this many periods from the stated ones was stepped in another way.
+FARTHEST_STEP = 0.25
+# A frame is taken for photon counts, whose variance is their mean, if it exceeds this. Below, it was normalised.
+LEAST_COUNTS = 10
 Points = tuple[np.ndarray, np.ndarray]
 
 
@@ -23,21 +34,53 @@ class Curves(NamedTuple):
     wave: np.ndarray
 
 
+@dataclass(frozen=True, eq=False)
+class SteppedScan:
+    """A scan with the true steps of its views and of its references, where they are not the stated ones."""
+
+    scan: Scan
+    views: TrueSteps | None = None
+    references: TrueSteps | None = None
+
+
+def fit(counts: np.ndarray, steps: TrueSteps) -> Curves:
+    """Least squares along the first axis of (step, series, row, column) counts."""
+    by_series = counts.reshape(*counts.shape[:2], -1).swapaxes(0, 1)
+    mean, real, imaginary = (steps.solver @ by_series).swapaxes(0, 1).reshape(3, *counts.shape[1:])
+    return Curves(mean, real + np.complex64(1j) * imaginary)
+
+
+def residuals(counts: np.ndarray, steps: TrueSteps) -> np.ndarray:
+    """(step, series, row, column) counts less their fitted curves."""
+    mean, wave = fit(counts, steps)
+    return counts - np.einsum("ski,isrc->ksrc", steps.design.astype(np.float32), [mean, wave.real, wave.imag])
+
+
+def check_fringes(visibility: np.ndarray) -> None:
+    if not visibility.size or np.median(visibility) < NO_FRINGES:
+        raise InputError("The reference shows no fringes. Check that its first axis holds the phase steps.")
+
+
 class Retrieval:
     """Reads a stepping scan as three contrasts, in that order along the first axis of `signals`.
 
     A `patch` above 1 fits one curve to that many pixels a side (patchwise phase retrieval).
     """
 
-    def __init__(self, scan: Scan, patch: int = 1):
+    def __init__(self, stepped: SteppedScan, patch: int = 1):
+        scan = stepped.scan
         assert scan.stepping is not None and scan.flat is not None
         self.scan, self.patch, self.dark = scan, patch, dark_level(scan)
-        self.solver = np.linalg.pinv(scan.stepping.design).astype(np.float32)
-        references = self.fit(np.nan_to_num(scan.flat[:].astype(np.float32) - self.dark[:, None]))
+        self.stated = scan.stepping.positions
+        self.view_steps = stepped.views or TrueSteps.nominal(self.stated, len(scan.geometry))
+        self.reference_steps = stepped.references or TrueSteps.nominal(self.stated, scan.flat.shape[1])
+        flats = np.nan_to_num(scan.flat[:].astype(np.float32) - self.dark[:, None])
+        references = fit(flats, self.reference_steps)
         # Repeated references may have drifted, so their amplitudes are averaged apart from their phases.
         self.mean, amplitude = references.mean.mean(axis=0), np.abs(references.wave).mean(axis=0)
         self.visibility = np.divide(amplitude, self.mean, out=np.zeros_like(amplitude), where=self.mean > 0)
-        self._check_fringes(scan.flat[:, 0].astype(np.float32) - self.dark, references)
+        check_fringes(self.visibility[self.mean > 0])
+        self._check_steps(flats[:, :1], amplitude)
         self.masked = ~(self.visibility > LEAST_VISIBILITY * np.median(self.visibility[self.mean > 0]))
         self.references = references
         if scan.flat_views is None:
@@ -45,24 +88,15 @@ class Retrieval:
             self.references = Curves(self.mean[None], (amplitude * direction).astype(np.complex64)[None])
         self.signals = LazyArray((3, *scan.data.shape[1:]), self._read)
 
-    def fit(self, steps: np.ndarray) -> Curves:
-        """Least squares along the first axis, which for equal steps is the Fourier transform."""
-        mean, real, imaginary = np.tensordot(self.solver, steps, 1)
-        return Curves(mean, real + np.complex64(1j) * imaginary)
-
-    def _check_fringes(self, steps: np.ndarray, references: Curves) -> None:
+    def _check_steps(self, first: np.ndarray, amplitude: np.ndarray) -> None:
         """Refuse a reference that the stated steps do not describe, which would give wrong values without a sign."""
-        assert self.scan.stepping is not None
-        if not (self.mean > 0).any() or np.median(self.visibility[self.mean > 0]) < 1e-4:
-            raise InputError("The reference shows no fringes. Check that its first axis holds the phase steps.")
-        wave = references.wave[0]
-        fitted = np.tensordot(self.scan.stepping.design, [references.mean[0], wave.real, wave.imag], 1)
-        spare = len(steps) - 3
-        misfit = np.nanmedian(np.sum((steps - fitted) ** 2, axis=0)) / max(spare, 1)
-        # Photon noise, and the higher harmonics of a real grating, leave a misfit too.
-        if spare and misfit > 0.1 * np.median(np.abs(wave) ** 2) + 3 * np.median(self.mean) * (self.mean.max() > 10):
+        spare = len(self.stated) - 3
+        misfit = np.median(np.sum(residuals(first, self.reference_steps[:1]) ** 2, axis=0)) / max(spare, 1)
+        photon_noise = np.median(self.mean) if self.mean.max() > LEAST_COUNTS else 0
+        astray = np.abs(self.reference_steps.positions - self.stated).max() > FARTHEST_STEP
+        if astray or (spare and misfit > HARMONICS * np.median(amplitude**2) + 3 * photon_noise):
             raise InputError(
-                f"The reference's {len(steps)} steps do not follow a sine at the stated positions. "
+                f"The reference's {len(self.stated)} steps do not follow a sine at the stated positions. "
                 "Give the number of periods, whether the end point is included, or the step positions."
             )
 
@@ -79,36 +113,41 @@ class Retrieval:
         amplitude = (1 - share) * np.abs(wave[before]) + share * np.abs(wave[after])
         return Curves((1 - share) * mean[before] + share * mean[after], amplitude * np.exp(1j * turn))
 
-    def curves_at(self, row: int, column: int) -> list[tuple[Points, Points]]:
-        """For the reference and for the first view: a pixel's positions and counts, as measured and as fitted."""
-        assert self.scan.stepping is not None and self.scan.flat is not None
-        positions, curves = self.scan.stepping.positions, []
-        fine = np.linspace(positions.min(), max(positions.max(), positions.min() + 1), 100)
-        for frames in (self.scan.flat, self.scan.data):
-            counts = frames[:, 0, row, column] - self.dark[:, row, column]
-            curves.append(((positions, counts), (fine, Stepping(fine).design @ self.solver @ counts)))
+    def counts(self, views: slice, rows: slice) -> np.ndarray:
+        """(step, view, row, column), less the dark level."""
+        return self.scan.data[:, views, rows].astype(np.float32) - self.dark[:, None, rows]
+
+    def curves_at(self, view: int, row: int, column: int) -> list[tuple[Points, Points]]:
+        """For the reference and for a view: a pixel's true positions and its counts at equal flux, and their fit."""
+        assert self.scan.flat is not None
+        fine, curves = np.linspace(self.stated.min(), max(self.stated.max(), self.stated.min() + 1), 100), []
+        for frames, steps, series in (
+            (self.scan.flat, self.reference_steps, 0),
+            (self.scan.data, self.view_steps, view),
+        ):
+            counts = frames[:, series, row, column] - self.dark[:, row, column]
+            fitted = Stepping(fine).design @ steps.solver[series] @ counts
+            curves.append(((steps.positions[series], counts / steps.flux[series]), (fine, fitted)))
         return curves
 
     def _read(self, box: Box) -> np.ndarray:
         rows, inner = widen(box[2], self.patch // 2, self.scan.geometry.rows)
-        sample = self.fit(self.scan.data[:, box[1], rows].astype(np.float32) - self.dark[:, None, rows])
+        sample = fit(self.counts(box[1], rows), self.view_steps[box[1]])
         reference = self.reference_at(box[1], rows)
         blind = ~(reference.mean > 0) | ~np.isfinite(sample.mean)
         masked = blind | self.masked[rows]
         # Products with the reference line up the pixels' fringes, and weight each by its visibility.
         beat, power = sample.wave * reference.wave.conj(), np.abs(reference.wave) ** 2
-        terms = [sample.mean, reference.mean, beat, power]
-        if self.patch > 1:
-            terms = [
-                self._patch_mean(np.where(gone, 0, term)) for term, gone in zip(terms, (blind, blind, masked, masked))
-            ]
         with np.errstate(divide="ignore", invalid="ignore"):
-            transmission = terms[0] / terms[1]
-            every = [transmission, np.angle(terms[2]), np.abs(terms[2]) / terms[3] / transmission]
-            signals = [values.astype(np.float32) for values in every[box[0].start : box[0].stop]]
-        for index, values in zip(range(3)[box[0]], signals):
-            fill_gaps(values, (masked if index else blind) | ~np.isfinite(values), float(index != 1))
-        return np.stack(signals)[:, :, inner, box[3]]
+            transmission = self._patch_mean(sample.mean, blind) / self._patch_mean(reference.mean, blind)
+            fringe = self._patch_mean(beat, masked) / self._patch_mean(power, masked) / transmission
+        fill_gaps(transmission, blind | ~np.isfinite(transmission), 1.0)
+        # The complex fringe is filled, since the mean of two phases may be half a turn from both.
+        fill_gaps(fringe, masked | ~np.isfinite(fringe), 1.0)
+        signals = np.stack([transmission, np.angle(fringe), np.abs(fringe)], dtype=np.float32)
+        return signals[box[0], :, inner, box[3]]
 
-    def _patch_mean(self, values: np.ndarray) -> np.ndarray:
-        return uniform_filter(values, self.patch, axes=(1, 2), mode="nearest")
+    def _patch_mean(self, values: np.ndarray, missing: np.ndarray) -> np.ndarray:
+        if self.patch == 1:
+            return values
+        return uniform_filter(np.where(missing, 0, values), self.patch, axes=(1, 2), mode="nearest")

@@ -1,85 +1,145 @@
-"""One sinogram for each contrast of a grating scan."""
+"""One sinogram for each contrast of a grating scan: fit the steps, retrieve, and correct what was retrieved."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ...data import Array, Channels, LazyArray, Quantity, RayPrecision, Scan, Sinogram
-from ...data.arrays import channel_range
+from ...data.arrays import Box, channel_range
 from ...errors import InputError
-from ..findings import Findings
+from ...execution.progress import Progress
+from ..correction import Context, Correction, corrected
 from ..intensity import are_whole_numbers, finite, from_line_integrals, normalised, photon_counts
-from ..noise import sample_rows
-from .drift import fit_drift, without_drift
-from .retrieval import Retrieval
+from ..overview import row_bands
+from .dark_field import dark_field, edge_visibility, hardening_visibility
+from .drift import phase_drift
+from .lost.recovery import lost_phase
+from .retrieval import Retrieval, SteppedScan
+from .sign import with_sign
+from .signals import Fate, Signals
+from .steps import step_errors
 
+ON_STEPS: list[Correction[SteppedScan]] = [
+    Correction(
+        "step_errors", step_errors, "Each frame's grating position and flux were fitted to the stepping curves."
+    ),
+]
+# The phase must be free of drift before it is unwrapped, and unwrapped before its steps say what edges took.
+ON_SIGNALS: list[Correction[Signals]] = [
+    Correction("phase_drift", phase_drift, "Phase drift was removed as a plane fitted to each view."),
+    Correction(
+        "lost_phase",
+        lost_phase,
+        "The differential phase was unwrapped, and rays that had lost it were filled from the attenuation's gradient "
+        "scaled to the adjacent phase, or else from the adjacent phase alone.",
+    ),
+    Correction("edge_visibility", edge_visibility, "The dark field was corrected for refraction at edges."),
+    Correction(
+        "hardening_visibility",
+        hardening_visibility,
+        "The dark field was corrected for beam hardening by a quadratic in the attenuation's line integral.",
+    ),
+]
 ONE_CHANNEL = Channels(("all energies",))
-# A visibility that noise has taken to nothing still needs a logarithm.
-LEAST_RATIO = 1e-3
+RETRIEVED: tuple[Quantity, ...] = ("transmission", "differential_phase", "visibility_ratio")
+# A filled ray counts this much beside a measured one. Its error is about five times the noise.
+FILLED_WEIGHT = 0.04
 
 
-def grating_sinograms(scan: Scan, findings: Findings) -> dict[str, Sinogram]:
-    recipe = findings.recipe
-    geometry, patch = scan.geometry, recipe.patch or 1
+@dataclass(frozen=True, eq=False)
+class GratingChain:
+    """The sinograms, and what shows how they came about. There is no `retrieval` for a scan that came retrieved."""
+
+    sinograms: dict[str, Sinogram]
+    retrieval: Retrieval | None
+    signals: Signals
+
+
+def grating_chain(context: Context) -> GratingChain:
+    scan, findings, geometry = context.scan, context.findings, context.scan.geometry
     channels = scan.channels if scan.quantity == "differential_phase" else ONE_CHANNEL
-    flat, counted = np.ones((1, geometry.rows, geometry.columns), np.float32), False
-    signals: dict[Quantity, Array]
+    retrieval = _retrieval(context)
+    given = _retrieved(retrieval, context) if retrieval else _given(scan)
+
+    sinograms, ones = {}, np.ones((1, geometry.rows, geometry.columns), np.float32)
+    open_beam = retrieval.mean[None] * len(scan.data) * retrieval.patch**2 if retrieval else ones
+    if "transmission" in given:
+        counted = retrieval is not None and are_whole_numbers(scan.data)
+        counts = photon_counts(normalised(given["transmission"], ones), geometry, open_beam, counted)
+        sinograms["attenuation"] = Sinogram.from_counts(counts, geometry, channels)
+    elif "line_integral" in given:
+        sinograms["attenuation"] = from_line_integrals(given["line_integral"], geometry, channels)
+
+    measured = Signals(
+        geometry,
+        sinograms["attenuation"].values if sinograms else None,
+        finite(given["differential_phase"]) if "differential_phase" in given else None,
+        normalised(given["visibility_ratio"], ones) if "visibility_ratio" in given else None,
+        open_beam[0] * retrieval.visibility**2 if retrieval else ones[0],
+    )
+    signals = with_sign(corrected(measured, ON_SIGNALS, context), findings)
+    noise = _precision(measured, signals.fates)
+    if (phase := signals.phase) is not None:
+        factor = np.float32(scan.interferometer.refraction_per_radian if scan.interferometer else 1)
+        refraction = LazyArray(phase.shape, lambda box: phase[box] * factor)
+        sinograms["delta"] = Sinogram("delta", refraction, geometry, channels, noise, bool(scan.interferometer))
+        # The corrections guessed their errors in radians.
+        findings.doubts = [
+            replace(doubt, errors=doubt.errors * factor)
+            if doubt.contrast == "delta" and doubt.errors is not None
+            else doubt
+            for doubt in findings.doubts
+        ]
+    if (visibility := signals.visibility) is not None:
+        scatter = LazyArray(visibility.shape, lambda box: dark_field(visibility[box]))
+        sinograms["dark_field"] = Sinogram("dark_field", scatter, geometry, channels, noise)
+    return GratingChain(sinograms, retrieval, signals)
+
+
+def _retrieval(context: Context) -> Retrieval | None:
+    patch = context.findings.recipe.patch or 1
     if patch % 2 == 0:
         raise InputError(f"A patch of {patch} pixels has no middle and would shift the image. Use an odd size.")
-    if scan.stepping:
-        retrieval = Retrieval(scan, patch)
-        names: tuple[Quantity, ...] = ("transmission", "differential_phase", "visibility_ratio")
-        signals = {name: channel_range(retrieval.signals, slice(index, index + 1)) for index, name in enumerate(names)}
-        flat, counted = retrieval.mean[None] * len(scan.stepping) * patch**2, are_whole_numbers(scan.data)
-        if masked := int(retrieval.masked.sum()):
-            findings.note(f"{masked} pixels without visibility were filled from their neighbours.")
-    elif patch > 1:
+    if context.scan.stepping:
+        return Retrieval(corrected(SteppedScan(context.scan), ON_STEPS, context), patch)
+    if patch > 1:
         raise InputError("Patchwise phase retrieval needs the phase steps, and this scan is already retrieved.")
-    elif isinstance(scan.quantity, tuple):
-        signals = {name: channel_range(scan.data, slice(index, index + 1)) for index, name in enumerate(scan.quantity)}
-    else:
-        signals = {scan.quantity: scan.data}
-
-    sinograms, transmission = {}, None
-    if "transmission" in signals:
-        transmission = normalised(signals["transmission"], np.ones_like(flat))
-        counts = photon_counts(transmission, geometry, flat, counted)
-        sinograms["attenuation"] = Sinogram.from_counts(counts, geometry, channels)
-    elif "line_integral" in signals:
-        sinograms["attenuation"] = from_line_integrals(signals["line_integral"], geometry, channels)
-    if "differential_phase" in signals:
-        phase = _corrected_phase(finite(signals["differential_phase"]), transmission, scan, findings)
-        sign = -1 if recipe.phase_sign == "negative" else 1
-        factor = np.float32(sign * (scan.interferometer.refraction_per_radian if scan.interferometer else 1))
-        refraction = LazyArray(phase.shape, lambda box: phase[box] * factor)
-        sinograms["delta"] = Sinogram("delta", refraction, geometry, channels, calibrated=bool(scan.interferometer))
-    if "visibility_ratio" in signals:
-        ratio = normalised(signals["visibility_ratio"], np.ones_like(flat))
-        scatter = LazyArray(ratio.shape, lambda box: -np.log(np.maximum(ratio[box], np.float32(LEAST_RATIO))))
-        sinograms["dark_field"] = Sinogram("dark_field", scatter, geometry, channels)
-    if scan.stepping:
-        # The variance of the phase is 2 / (visibility ** 2 * counts), and that of the dark field much the same.
-        reference = flat[0] * retrieval.visibility**2
-        precision = LazyArray(
-            ratio.shape, lambda box: signals["transmission"][box] * ratio[box] ** 2 * reference[box[2:]]
-        )
-        sinograms |= {name: replace(sinograms[name], noise=RayPrecision(precision)) for name in ("delta", "dark_field")}
-    return sinograms
+    return None
 
 
-def _corrected_phase(phase: Array, transmission: Array | None, scan: Scan, findings: Findings) -> Array:
-    if len(phase) == 1 and findings.allows("phase_drift"):
-        planes, needed = fit_drift(phase, transmission, scan.geometry) or (None, False)
-        if planes is None and findings.recipe.phase_drift:
-            raise InputError("Phase drift is fitted on free beam at both sides of the sample, and there is none.")
-        if planes is not None and (needed or findings.forces("phase_drift")):
-            findings.note(f"A phase drift of up to {np.abs(planes[:, 0]).max():.2g} rad was removed.")
-            findings.fitted["phase_drift"] = True
-            phase = without_drift(phase, planes, scan.geometry)
-    rows = sample_rows(scan.geometry.rows, 64)
-    if wrapped := sum(int(np.sum(np.abs(np.diff(phase[:, :, row])) > np.pi)) for row in rows):
-        findings.note(
-            f"The phase wraps at {wrapped} pixels in {len(rows)} of {scan.geometry.rows} rows, "
-            "so delta is wrong along those rays."
-        )
-    return phase
+def _retrieved(retrieval: Retrieval, context: Context) -> dict[Quantity, Array]:
+    """The curves are fitted once, since every later stage reads the signals again."""
+    signals = retrieval.signals
+
+    def retrieve(rows: slice, progress: Progress) -> np.ndarray:
+        return signals[:, :, rows]
+
+    bands = row_bands(context.scan.data.shape)
+    stored = context.workspace.fill("signals", signals.shape, bands, retrieve, "Retrieving", context.progress, axis=2)
+    context.findings.step("Transmission, differential phase and visibility were fitted to each stepping curve.")
+    if masked := int(retrieval.masked.sum()):
+        context.findings.note(f"{masked} pixels without visibility were filled from their neighbours.")
+    return _by_name(stored, RETRIEVED)
+
+
+def _given(scan: Scan) -> dict[Quantity, Array]:
+    return _by_name(scan.data, scan.quantity) if isinstance(scan.quantity, tuple) else {scan.quantity: scan.data}
+
+
+def _by_name(signals: Array, names: tuple[Quantity, ...]) -> dict[Quantity, Array]:
+    return {name: channel_range(signals, slice(index, index + 1)) for index, name in enumerate(names)}
+
+
+def _precision(measured: Signals, fates: Array | None) -> RayPrecision | None:
+    """The phase's variance is 2 / (counts x visibility^2), and the dark field's much the same."""
+    attenuation, visibility = measured.attenuation, measured.visibility
+    if (some := visibility if visibility is not None else fates) is None:
+        return None
+
+    def read(box: Box) -> np.ndarray:
+        transmission = 1 if attenuation is None else np.exp(-attenuation[box])
+        ratio = 1 if visibility is None else visibility[box]
+        weight = np.float32(1) if fates is None else np.where(fates[box] >= Fate.LOST_AT_EDGE, FILLED_WEIGHT, 1)
+        return (measured.reference_precision[box[2:]] * transmission * ratio**2 * weight).astype(np.float32)
+
+    return RayPrecision(LazyArray(some.shape, read))

@@ -1,0 +1,1 @@
+"""Rays whose phase is wrapped or lost: find them, unwrap them, and fill them."""
