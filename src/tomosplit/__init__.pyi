@@ -1,9 +1,11 @@
 from . import analysis, pipeline, reports, runs, simulation
+from .analysis.concentrations.estimates import concentrations
 from .analysis.measuring import measure
 from .data import Channels, Geometry, Grid, Interferometer, Result, Roi, Scan, Stepping, Volume
 from .errors import InputError
 from .execution.progress import Cancelled, StopTraining, Update
 from .io import from_array, load, load_result, load_rois, load_stack, save, save_rois, save_scan
+from .io.text.calibrations import save_calibration, with_calibration
 from .pipeline import denoise, reconstruct
 from .recipe import Recipe
 from .runs.comparison import compare
@@ -25,6 +27,7 @@ __all__ = [
     "Volume",
     "analysis",
     "compare",
+    "concentrations",
     "denoise",
     "from_array",
     "load",
@@ -37,7 +40,9 @@ __all__ = [
     "reports",
     "runs",
     "save",
+    "save_calibration",
     "save_rois",
     "save_scan",
     "simulation",
+    "with_calibration",
 ]

@@ -92,6 +92,24 @@ class Description(Settings):
         None, "geometry", "Axis to detector", "From the rotation axis to the detector in mm.", "axis-detector", ge=0
     )
 
+    voltage_kv: str | float | tuple[float, ...] | None = setting(
+        None,
+        "equipment",
+        "Tube voltage",
+        "In kV. A list, such as 50,80, if each channel is a scan of its own.",
+        "voltage",
+    )
+    tube_filters: str | None = setting(
+        None,
+        "equipment",
+        "Tube filters",
+        "Materials and mm, such as Al:2,Cu:0.1, or none. Semicolons part the voltages.",
+    )
+    sensor: str | None = setting(None, "equipment", "Sensor", "CdTe, CZT, GaAs or Si, or the scintillator CsI or GOS.")
+    sensor_mm: float | None = setting(
+        None, "equipment", "Sensor thickness", "In mm.", "sensor-thickness", ge=0.001, le=100
+    )
+
     periods: float | None = setting(
         None, "stepping", "Periods", "Grating periods that the steps cover. Default: 1.", gt=0
     )

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -31,7 +32,18 @@ def prepare(
     scan: Scan, recipe: Recipe | None = None, progress: Progress = silent, workspace: Workspace | None = None
 ) -> Prepared:
     """Correct a scan, take its line integrals, and settle its geometry. The sinograms stay lazy."""
-    found = prepared(scan, recipe or Recipe(), progress, workspace or Workspace())
+    recipe = recipe or Recipe()
+    if not recipe.calibration:
+        found = prepared(scan, recipe, progress, workspace or Workspace())
+    else:
+        from .io.text.calibrations import load_for_scan
+
+        detector, kept = load_for_scan(Path(recipe.calibration), scan.channels)
+        # Vials that were measured without a correction hold only without one.
+        found = prepared(
+            scan, recipe if detector else recipe.changed(response=False), progress, workspace or Workspace(), detector
+        )
+        found = replace(found, fitted={**found.fitted, **kept})
     check_bath(found.scan, found.recipe)
     return found
 

@@ -112,6 +112,9 @@ class Recipe(Settings):
         None, "corrections", "Beam level", "Scale each view by the free beam beside the sample."
     )
     flat_drift: bool | None = setting(None, "corrections", "Flat drift", "Interpolate flats taken before and after.")
+    response: bool | None = setting(
+        None, "corrections", "Detector response", "Undo tails, escape peaks, uneven thresholds and beam hardening."
+    )
     rings: bool | None = setting(None, "corrections", "Rings", "Subtract each pixel's constant error.")
     wide_sample: bool | None = setting(
         None, "corrections", "Wide sample", "Continue a sample that is wider than the detector as a round one."
@@ -126,6 +129,13 @@ class Recipe(Settings):
     )  # fmt: skip
     checks: bool | None = setting(
         None, "corrections", "Checks", "Look for dead channels, starved rays and angles that the data contradict."
+    )
+
+    edge_elements: str | None = setting(
+        None, "response", "Edge elements", "Those that the response's fit allows for, such as I,Gd. Default: found."
+    )
+    calibration: str | None = setting(
+        None, "response", "Calibration", "A saved calibration, or a table of the measured response. Default: fitted."
     )
 
     phase_sign: Literal["positive", "negative"] | None = setting(

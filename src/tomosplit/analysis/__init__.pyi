@@ -2,6 +2,10 @@ from .calibration import calibrate_channels, effective_energy
 from .composition.findings import Finding, element_maps, find_elements
 from .composition.masses import Content, weigh
 from .composition.objects import grow, threshold_objects
+from .concentrations.choosing import decomposition_for, default_materials, with_detector
+from .concentrations.estimates import Concentrations
+from .concentrations.vials import VialCalibration, with_vials
+from .concentrations.volumes import with_volumes
 from .decomposition import Decomposition, subtraction_map
 from .dose import mean_glandular_dose
 from .edges import Edge, find_edges
@@ -10,13 +14,17 @@ from .profiles import edge_width, line_profile, noise_power_spectrum
 from .quality import edge_preservation, image_quality
 
 __all__ = [
+    "Concentrations",
     "Content",
     "Decomposition",
     "Edge",
     "Finding",
     "Measurement",
+    "VialCalibration",
     "calibrate_channels",
     "cnr",
+    "decomposition_for",
+    "default_materials",
     "edge_preservation",
     "edge_width",
     "effective_energy",
@@ -32,4 +40,7 @@ __all__ = [
     "subtraction_map",
     "threshold_objects",
     "weigh",
+    "with_detector",
+    "with_vials",
+    "with_volumes",
 ]

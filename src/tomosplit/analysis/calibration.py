@@ -8,9 +8,9 @@ import numpy as np
 from ..data import Channels, Result, Roi
 from ..data.grating import electrons_per_delta
 from ..errors import InputError
+from ..physics.elements import edge_lines
 from ..physics.materials import Material
 from .edges import find_edges
-from .elements import edge_lines
 from .measuring import marked_channels
 
 

@@ -11,21 +11,33 @@ from ..data import Channels, LazyArray, Volume
 from ..data.arrays import Box
 from ..data.marks import marked_alike
 from ..errors import InputError
-from ..physics.materials import Material
+from ..execution.progress import Progress
+from ..execution.workspace import Workspace, slabs
+from ..physics.materials import mass_attenuation
 
 MOST_MATERIALS = 8
+# How far spectra stray from coefficients that were measured on another sample, as a share.
+UNKNOWN_MISFIT = 0.02
 
 
 @dataclass(frozen=True, eq=False)
 class Decomposition:
     """Non-negative least squares against (channel, material) mass attenuation `coefficients` in cm2/g.
 
-    `weights` say how much each channel counts.
+    `weights` say how much each channel counts, and `noise` how noisy each is beside the others. `errors` is
+    (mode, channel, material): independent ways in which the coefficients may be wrong, each of one standard error.
+    `misfit` is the share by which spectra are known to stray from them, and `scatter` the mg/ml by which each material
+    is. `source` says where they came from.
     """
 
     names: tuple[str, ...]
     coefficients: np.ndarray
     weights: np.ndarray | float = 1.0
+    noise: np.ndarray | float = 1.0
+    errors: np.ndarray | None = None
+    misfit: float = UNKNOWN_MISFIT
+    scatter: np.ndarray | float = 0.0
+    source: str = "a table"
 
     def __post_init__(self) -> None:
         channels, count = self.coefficients.shape
@@ -43,18 +55,22 @@ class Decomposition:
         """Coefficients from the tables, averaged over each bin. They know nothing of the detector's response."""
         if channels.energies_kev is None:
             raise InputError("Tabulated coefficients need energies, and these are uncalibrated. Give the energies.")
-        low, high = channels.bounds_kev().T[:, :, None]
-        energies = low + (high - low) * (np.arange(32) + 0.5) / 32
-        formulas = [Material.parse(name, density_needed=False).formula for name in materials]
-        columns = [Material(formula).attenuation(energies).mean(axis=1) for formula in formulas]
-        return cls(tuple(materials), np.reshape(columns, (len(columns), len(channels))).T, channels.weights)
+        coefficients = mass_attenuation(materials, channels.bounds_kev())
+        return cls(tuple(materials), coefficients, channels.weights, misfit=0.0, source="tabulated values")
+
+    @property
+    def precision(self) -> np.ndarray:
+        """Each channel's weight in the least squares."""
+        return np.broadcast_to(self.weights / np.square(self.noise), len(self.coefficients))
+
+    def filters(self) -> np.ndarray:
+        """(material, channel), which give mg/ml by plain least squares, and so may give less than none."""
+        roots = np.sqrt(self.precision)
+        return 1e3 * np.linalg.pinv(self.coefficients * roots[:, None]) * roots
 
     def fitted_to(self, volume: Volume) -> Self:
         """The same with the weights of a volume's channels. It refuses a volume that it cannot decompose."""
-        if volume.unit != "1/cm":
-            raise InputError(
-                f"Concentrations need values in 1/cm, and these are {volume.unit}. Give the factor or pixel size."
-            )
+        volume.require_unit("1/cm", "Concentrations")
         self._check_channels(len(volume.channels))
         return replace(self, weights=volume.channels.weights)
 
@@ -65,7 +81,7 @@ class Decomposition:
     def concentrations(self, attenuation: np.ndarray) -> np.ndarray:
         """(material, ...) in mg/ml, from (channel, ...) attenuation in 1/cm."""
         self._check_channels(len(attenuation))
-        weighted = self.coefficients.T * self.weights
+        weighted = self.coefficients.T * self.precision
         gram, count = weighted @ self.coefficients, len(self.names)
         products = weighted @ attenuation.reshape(len(attenuation), -1)
         best, explained = np.zeros(products.shape), np.zeros(products.shape[1])
@@ -79,15 +95,21 @@ class Decomposition:
         best[:, np.isnan(products).any(axis=0)] = np.nan
         return 1e3 * best.reshape(count, *attenuation.shape[1:])
 
-    def concentrations_from(self, attenuation: np.ndarray, reliable: np.ndarray) -> np.ndarray:
-        """From the `reliable` channels alone. They are NaN if those cannot separate the materials."""
+    def sparing(self, reliable: np.ndarray) -> Self | None:
+        """The same from the `reliable` channels alone, or None if those cannot separate the materials."""
         try:
-            spared = replace(self, weights=self.weights * reliable)
+            return replace(self, weights=self.weights * reliable)
         except InputError:
-            return np.full((len(self.names), *attenuation.shape[1:]), np.nan)
-        return spared.concentrations(np.where(reliable, attenuation.T, 0).T)
+            return None
 
-    def maps(self, volume: Volume) -> Volume:
+    def concentrations_from(self, attenuation: np.ndarray, reliable: np.ndarray, signed: bool = False) -> np.ndarray:
+        """From the `reliable` channels alone, or NaN if those are too few. `signed` ones may be negative."""
+        if not (spared := self.sparing(reliable)):
+            return np.full((len(self.names), *attenuation.shape[1:]), np.nan)
+        values = np.where(reliable, attenuation.T, 0).T
+        return np.tensordot(spared.filters(), values, 1) if signed else spared.concentrations(values)
+
+    def maps(self, volume: Volume, signed: bool = False) -> Volume:
         """One channel for each material, computed where it is sliced from the channels that are reliable there."""
         fitted = self.fitted_to(volume)
 
@@ -97,10 +119,17 @@ class Decomposition:
                 plane = (slice(z, z + 1), *box[2:])
                 values = volume[(slice(None), *plane)]
                 for reliable, voxels in marked_alike(volume.marks, volume.shape, plane):
-                    amounts[:, index, voxels[0]] = fitted.concentrations_from(values[:, voxels], reliable)
+                    amounts[:, index, voxels[0]] = fitted.concentrations_from(values[:, voxels], reliable, signed)
             return amounts[box[0]]
 
         return volume.mapped(LazyArray((len(self.names), *volume.shape[1:]), read), self.names, "mg/ml")
+
+
+def computed_maps(maps: Volume, channels: int, progress: Progress) -> Volume:
+    """Read once, in slabs whose `channels` fit in memory. Large maps go to temporary files."""
+    parts = slabs((4, channels, *maps.shape[1:]))
+    data = Workspace().fill("maps", maps.shape, parts, lambda slab, _: maps[:, slab], "Making the maps", progress)
+    return replace(maps, data=data)
 
 
 def subtraction_map(volume: Volume, below: tuple[float, float], above: tuple[float, float]) -> Volume:

@@ -11,6 +11,7 @@ from .compare import compare
 from .demo import demo, window
 from .doctor import doctor
 from .elements import elements, figure, maps, objects
+from .materials import calibrate, derive
 from .measure import dose, export, measure
 from .run import denoise, info, reconstruct
 
@@ -41,6 +42,8 @@ class Commands(click.Group):
         reconstruct,
         denoise,
         measure,
+        calibrate,
+        derive,
         elements,
         objects,
         maps,

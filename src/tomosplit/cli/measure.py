@@ -19,8 +19,11 @@ if TYPE_CHECKING:
 
 
 MATERIALS = (
-    click.option("--materials", help="Find the concentrations of these, such as water,I,Ba."),
+    click.option(
+        "--materials", help="Find the concentrations of these, such as water,I,Ba. With auto, of those found."
+    ),
     click.option("--coefficients", type=PATH, help="The same from a table in cm2/g, with a column per material."),
+    click.option("--calibration", type=PATH, help="The same by a calibration that tomosplit calibrate saved."),
 )
 ROIS = click.option("--rois", type=PATH, help="A JSON, CSV or ImageJ file of ROIs. Default: those of the result.")
 
@@ -37,7 +40,7 @@ def on_results(*own_options: Any) -> Callable[[Any], click.Command]:
         click.option("--voxel-size", type=positive, help="For such a stack: its voxel edge in mm, if not the file's."),
         click.option("--axes", help="For such a stack: its axes in order, from energy, z, y and x."),
         click.option("--dataset", help="For such a stack: which array of its file."),
-        options_for(Description, "energy", "channels"),
+        options_for(Description, "energy", "channels", "equipment"),
     )
 
     def decorate(command: Any) -> click.Command:
@@ -70,22 +73,27 @@ def open_result(
     return result
 
 
-def _opened(
-    files: tuple[Path, ...], materials: str | None, coefficients: Path | None, **values: Any
+def open_with_materials(
+    files: tuple[Path, ...], materials: str | None, coefficients: Path | None, calibration: Path | None, **values: Any
 ) -> tuple["Result", "Decomposition | None"]:
-    from ..analysis.decomposition import Decomposition
+    """Without any of the three options there are no concentrations."""
+    result = open_result(files, **values)
+    if not (materials or coefficients or calibration):
+        return result, None
+    from ..analysis.concentrations.choosing import decomposition_for, material_names, with_detector
+    from ..analysis.concentrations.noise import spectral_volume
+    from ..io.text.calibrations import with_calibration
     from ..io.text.coefficients import load_coefficients
 
-    result = open_result(files, **values)
-    result = replace(result, sources=(*result.sources, *filter(None, [coefficients])))
-    if not (materials or coefficients):
-        return result, None
-    if "attenuation" not in result:
-        raise InputError("Concentrations need attenuation, which this result lacks. Leave the materials out.")
-    channels = result["attenuation"].channels
+    if coefficients and calibration:
+        raise InputError("A table of coefficients takes the place of a calibration. Give one of the two.")
     if coefficients:
-        return result, load_coefficients(coefficients, channels)
-    return result, Decomposition.tabulated([name.strip() for name in (materials or "").split(",")], channels)
+        table = load_coefficients(coefficients, spectral_volume(result).channels)
+        return replace(result, sources=(*result.sources, coefficients)), table
+    names = material_names(materials or "auto")
+    result = with_calibration(result, calibration) if calibration else result
+    result = result if "vials" in result.fitted else with_detector(result, names)
+    return result, decomposition_for(result, names)
 
 
 def _scans(files: tuple[Path, ...]) -> dict[str, tuple[Path, ...]]:
@@ -126,7 +134,7 @@ def measure(
 
     by_scan, remarks, sources = {}, [], list[Path]()
     for scan, own_files in _scans(files).items():
-        result, decomposition = _opened(own_files, **values)
+        result, decomposition = open_with_materials(own_files, **values)
         prefix = scan and f"{scan}: "
         if not result.rois:
             raise InputError(f"{prefix}There are no ROIs to measure. Give a file of them with --rois.")
@@ -139,6 +147,8 @@ def measure(
         for item in measurements:
             lines = (item.warning, *item.edges, roi_verdict(item))
             remarks += [f"{prefix}{item.roi.name}, {item.contrast}: {line}" for line in lines if line]
+        if decomposition:
+            remarks += [prefix + line for line in _concentration_lines(result, decomposition)]
     if calibrate:
         return
     found = by_scan.get("") or series_tables(by_scan)
@@ -146,14 +156,15 @@ def measure(
         wrote(write_tables(output, found, overwrite, sources))
     else:
         click.echo(to_csv(found[""]).replace("\r\n", "\n"), nl=False)
-        tell(_concentrations_line(row) for row in found.get("-concentrations", []))
     tell(remarks)
 
 
-def _concentrations_line(row: dict[str, Any]) -> str:
-    names = ": ".join(row[title] for title in ("scan", "roi") if title in row)
-    amounts = ", ".join(f"{name} {value:.4g}" for name, value in row.items() if name.endswith("(mg/ml)"))
-    return f"{names}: {amounts}" + (row["left_out"] and f", without {row['left_out']}")
+def _concentration_lines(result: "Result", decomposition: "Decomposition") -> list[str]:
+    from ..analysis.concentrations.choosing import describe_source
+    from ..analysis.concentrations.estimates import concentrations
+
+    lines = [f"{found.roi.name}: {found}" for found in concentrations(result, result.rois, decomposition)]
+    return [describe_source(result, decomposition), *lines]
 
 
 @on_results(ROIS, *MATERIALS)
@@ -165,7 +176,7 @@ def export(output: Path, overwrite: bool, **values: Any) -> None:
     """Write a result in another format, or its figure, report, recipe or model."""
     from ..reports.exporting import export
 
-    result, decomposition = _opened(**values)
+    result, decomposition = open_with_materials(**values)
     with progress_bar() as progress:
         wrote(export(output, result, overwrite, progress, decomposition))
 

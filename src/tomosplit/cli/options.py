@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 F = TypeVar("F", bound=Callable[..., Any])
 PATH = click.Path(path_type=Path)
-RECONSTRUCTION = ("selection", "grid", "axis", "corrections", "grating", "device")
+RECONSTRUCTION = ("selection", "grid", "axis", "corrections", "response", "grating", "device")
 
 scans = click.argument("scans", nargs=-1, required=True, type=PATH)
 overwrite = click.option("--overwrite", is_flag=True, help="Replace an output that exists.")

@@ -2,6 +2,7 @@
 
 from .arrays import Array, LazyArray, blocks
 from .channels import Channels
+from .equipment import Equipment, Exposure
 from .factored import FactoredArray, Patch
 from .geometry import Geometry, Grid
 from .grating import Interferometer, Stepping
@@ -16,6 +17,8 @@ from .volume import Placement, Volume
 __all__ = [
     "Array",
     "Channels",
+    "Equipment",
+    "Exposure",
     "FactoredArray",
     "Geometry",
     "Grid",

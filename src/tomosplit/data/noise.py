@@ -13,11 +13,13 @@ class PhotonCounts:
 
     `transmission` is (channel, view, row, column), and unlike its logarithm is unbiased at any count. `open_beam` is
     (channel, row, column), and zero in a channel that saw no beam. `logged` says that the file held line integrals.
+    `rescaling` is a factor for each ray that `transmission` includes, and the counted photons did not.
     """
 
     transmission: Array
     open_beam: np.ndarray
     logged: bool = False
+    rescaling: Array | None = None
 
     @property
     def precision(self) -> Array:
@@ -34,6 +36,8 @@ class PhotonCounts:
         def read(box: Box) -> np.ndarray:
             values = np.maximum(self.transmission[box], 0)
             half = half_count[box[0], None, box[2], box[3]]
+            if self.rescaling is not None:
+                half = half * self.rescaling[box]
             values += np.where(values > 0, 0, half) if self.logged else half
             return np.negative(np.log(values, out=values), out=values)
 

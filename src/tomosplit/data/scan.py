@@ -10,6 +10,7 @@ import numpy as np
 from ..errors import InputError
 from .arrays import Array, LazyArray
 from .channels import Channels
+from .equipment import Equipment
 from .geometry import Geometry
 from .grating import Interferometer, Stepping
 
@@ -44,6 +45,7 @@ class Scan:
     views_per_chunk: int = 0
     masked: np.ndarray | None = None
     saturation: float | None = None
+    equipment: Equipment = field(default_factory=Equipment)
 
     def __post_init__(self) -> None:
         if self.data.ndim != 4 or 0 in self.data.shape:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
+from ..errors import InputError
 from .arrays import Array, Box, LazyArray, channel_range
 from .channels import Channels
 from .factored import FactoredArray
@@ -69,6 +70,10 @@ class Volume:
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> np.ndarray:
         return np.array(self.data, dtype, copy=copy)
+
+    def require_unit(self, unit: str, what: str) -> None:
+        if self.unit != unit:
+            raise InputError(f"{what} need values in {unit}, and these are {self.unit}. Give the factor or pixel size.")
 
     def rescaled(self, factor: float = 1.0, offset: float = 0.0, unit: str | None = None) -> "Volume":
         """factor * values + offset, without a copy."""

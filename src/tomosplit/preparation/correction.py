@@ -7,6 +7,8 @@ from typing import Any, Generic, TypeVar
 from ..data import Scan, Sinogram
 from ..execution.progress import Progress
 from ..execution.workspace import Workspace
+from ..physics.calibration import Calibration
+from ..physics.counters import MeasuredResponse
 from .findings import Doubt, Findings
 from .overview import Overview, overview
 
@@ -15,12 +17,16 @@ Data = TypeVar("Data")
 
 @dataclass(frozen=True, eq=False)
 class Context:
-    """What a correction may consult. `forced` says that the user wants it even where the data show no need."""
+    """What a correction may consult. `forced` says that the user wants it even where the data show no need.
+
+    `given` is what the file that the recipe names as its calibration holds.
+    """
 
     scan: Scan
     findings: Findings
     progress: Progress
     workspace: Workspace
+    given: Calibration | MeasuredResponse | None = None
     forced: bool = False
     _overviews: dict[str, tuple[object, Overview]] = field(default_factory=dict)
 
@@ -35,12 +41,16 @@ class Context:
 
 @dataclass(frozen=True, eq=False)
 class Corrected(Generic[Data]):
-    """The data, what to tell the user, values worth keeping with the result, and what could not be made right."""
+    """The data, what to tell the user, values worth keeping with the result, and what could not be made right.
+
+    A `sentence` that says what was fitted takes the place of the correction's own.
+    """
 
     data: Data
     note: str = ""
     fitted: Mapping[str, Any] = field(default_factory=dict)
     doubts: Sequence[Doubt] = ()
+    sentence: str = ""
 
 
 @dataclass(frozen=True)
@@ -65,7 +75,7 @@ def corrected(data: Data, corrections: Sequence[Correction[Data]], context: Cont
         if outcome is None:
             continue
         if outcome.data is not data:
-            findings.step(correction.sentence)
+            findings.step(outcome.sentence or correction.sentence)
             findings.fitted[correction.switch] = True
         if outcome.note:
             findings.note(outcome.note)

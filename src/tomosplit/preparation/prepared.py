@@ -10,6 +10,8 @@ from ..data import Geometry, Grid, Mark, Scan, Sinogram
 from ..errors import InputError
 from ..execution.progress import Progress, Update
 from ..execution.workspace import Workspace
+from ..physics.calibration import Calibration
+from ..physics.counters import MeasuredResponse
 from ..recipe import Recipe
 from ..reconstruction.weights import check_coverage
 from .alignment.axis import find_axis
@@ -46,7 +48,13 @@ class Prepared:
     grating: GratingChain | None
 
 
-def prepared(recorded: Scan, recipe: Recipe, progress: Progress, workspace: Workspace) -> Prepared:
+def prepared(
+    recorded: Scan,
+    recipe: Recipe,
+    progress: Progress,
+    workspace: Workspace,
+    given: Calibration | MeasuredResponse | None = None,
+) -> Prepared:
     """Correct a scan, take its line integrals, and settle its geometry. The sinograms stay lazy."""
     progress(Update("Checking the scan", 0))
     findings, scan = Findings(recipe), cropped(recorded, recipe)
@@ -58,7 +66,7 @@ def prepared(recorded: Scan, recipe: Recipe, progress: Progress, workspace: Work
     scan = binned(scan, recipe)
     scan.geometry.grid(recipe.size, recipe.voxel_size_mm)  # refuses an impossible grid before the work
 
-    context = Context(scan, findings, progress, workspace)
+    context = Context(scan, findings, progress, workspace, given)
     grating = grating_chain(context) if scan.is_grating else None
     sinograms = grating.sinograms if grating else {"attenuation": attenuation_sinogram(scan, findings)}
     sinograms = {contrast: corrected(own, BEFORE_AXIS, context) for contrast, own in sinograms.items()}
@@ -73,7 +81,7 @@ def prepared(recorded: Scan, recipe: Recipe, progress: Progress, workspace: Work
         tuple(marks([doubt for doubt in findings.doubts if doubt.until_fitted == kind], sinograms, grid, context))
         for kind in (False, True)
     )
-    fitted, notes = findings.fitted | {"size": grid.size}, scan.notes + tuple(findings.notes)
+    fitted, notes = findings.fitted | scan.equipment.record() | {"size": grid.size}, scan.notes + tuple(findings.notes)
     return Prepared(
         recorded, scan, sinograms, grid, recipe, fitted, notes, tuple(findings.steps), lasting, until_fitted, grating
     )

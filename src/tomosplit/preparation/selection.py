@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..data import Array, Channels, Geometry, LazyArray, Scan
+from ..data import Array, Channels, Equipment, Exposure, Geometry, LazyArray, Scan
 from ..data.arrays import Box, joined
 from ..errors import InputError
 from ..recipe import Recipe
@@ -57,7 +57,15 @@ def _selected(scan: Scan, channels: range, rows: range, columns: range) -> Scan:
             scan, reduced, geometry, scan.channels if every_channel else _binned_channels(scan.channels, channels)
         ),
         masked=None if scan.masked is None else scan.masked[np.ix_(rows, columns)],
+        equipment=_kept_equipment(scan.equipment, channels),
     )
+
+
+def _kept_equipment(equipment: Equipment, channels: range) -> Equipment:
+    """A sum of scans at several voltages has no voltage."""
+    if channels.step > 1 and len(equipment.exposures) > 1:
+        return replace(equipment, exposures=(Exposure(),))
+    return equipment.of_channels(channels)
 
 
 def with_frames(scan: Scan, change: Callable[[Array], Array], geometry: Geometry, channels: Channels) -> Scan:

@@ -37,7 +37,10 @@ class Order:
     @property
     def other_inputs(self) -> tuple[Path, ...]:
         """What the run reads beside the scan."""
-        return (*self.protected, *(Path(path) for path in (self.reference, self.recipe.model) if path))
+        return (
+            *self.protected,
+            *(Path(path) for path in (self.reference, self.recipe.model, self.recipe.calibration) if path),
+        )
 
     def described(self) -> tuple[Description, list[str]]:
         """The description with the replayed one filled in, and what to tell the user of that."""

@@ -12,9 +12,9 @@ from ...data.arrays import Box, grown, item
 from ...data.roi import COLOURS
 from ...execution.progress import Progress, silent, track
 from ...execution.workspace import Workspace, slabs
+from ...physics.elements import edges_between, main_edge_kev
 from ..edges.finding import LEAST_JUMP
 from ..edges.model import LEAST_TO_FIT, SIGNIFICANCE
-from ..elements import edges_between, main_edge_kev
 from .identify import elements_in, identify_elements, peak_spectrum, significance
 from .masses import Content, content
 from .objects import MOST_OBJECTS, as_object, flood

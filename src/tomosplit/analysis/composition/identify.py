@@ -15,10 +15,10 @@ import numpy as np
 
 from ...data import Result, Volume
 from ...execution.progress import Progress
+from ...physics.elements import CONTRAST_AGENTS, edge_lines, edges_between
 from ..edges import Edge, find_edges
 from ..edges.finding import usable_channels
 from ..edges.model import LEAST_TO_FIT, SIGNIFICANCE
-from ..elements import CONTRAST_AGENTS, edge_lines, edges_between
 from ..measuring import marked_channels
 from .peaks import Peak, detection_threshold, find_peaks
 from .unmixing import Unmixing, filtered, has_edge_within, spectral_fbp

@@ -17,10 +17,10 @@ from ...data import Channels, LazyArray, Result, Volume
 from ...data.arrays import Box
 from ...data.marks import marked_alike
 from ...errors import InputError
+from ...physics.elements import edge_lines, symbol
 from ..decomposition import Decomposition
 from ..edges.finding import usable_channels
 from ..edges.model import LEAST_TO_FIT, MEDIAN_DEVIATION, smooth_curves, without
-from ..elements import edge_lines, symbol
 
 # Two for the background, and one for an edge.
 LEAST_CHANNELS = 3

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...data import Channels
-from ..elements import TabulatedEdge, edges_between
+from ...physics.elements import TabulatedEdge, edges_between
 from .fit import StepFit, Steps
 from .model import LEAST_TO_FIT, SIGNIFICANCE, Bins
 from .outliers import LONGEST_RUN, outlying

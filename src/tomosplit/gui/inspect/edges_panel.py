@@ -7,10 +7,10 @@ import pyqtgraph as pg
 from qtpy.QtWidgets import QWidget
 
 from ...analysis.decomposition import subtraction_map
-from ...analysis.elements import edge_lines
 from ...analysis.measuring import Measurement
 from ...data import Volume
 from ...data.contrasts import quantity_label
+from ...physics.elements import edge_lines
 from ..parts.jobs import Lane
 from ..parts.plots import Plot, tinted
 from ..parts.widgets import button, entry, label, row, scrolling, stack

@@ -12,7 +12,7 @@ from superqt import QLabeledRangeSlider
 from ...recipe import Setting
 from .widgets import button, row
 
-FILE_SETTINGS = {"flat", "dark", "energies", "bin_edges", "angles", "step_positions", "model"}
+FILE_SETTINGS = {"flat", "dark", "energies", "bin_edges", "angles", "step_positions", "model", "calibration"}
 CHOICE_TITLES = {"X:1": "Predict one split from the rest (X:1)", "1:X": "Predict the rest from one split (1:X)"}
 
 

@@ -50,7 +50,7 @@ class DataTab(QWidget):
         self.sections = stack(
             QWidget(),
             folded("Crop and bin", self.selection),
-            folded("Corrections", session.form("corrections")),
+            folded("Corrections", session.form("corrections", "response")),
             self.grating,
             folded("Grid and filter", session.form("grid")),
         )

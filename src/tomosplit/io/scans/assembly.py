@@ -1,6 +1,6 @@
 """Join what a file holds and what the user says into a scan, or list what is still missing."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, get_args
 
 import numpy as np
@@ -12,7 +12,7 @@ from ..text.lists import in_degrees
 from .axes import FIRST_AXES, infer_axes, parse_axes, views_per_chunk
 from .channels import arrange, labelled_channels, rearranged
 from .contents import Contents, Frames
-from .facts import FROM_NAMES, Facts
+from .facts import FROM_NAMES, Facts, with_equipment
 from .references import at_one_exposure, exposed, gathered
 from .thresholds import ceiling
 
@@ -124,11 +124,22 @@ def _scan(contents: Contents, frames: Frames, axes: tuple[str, ...], facts: Fact
     scan = at_one_exposure(scan, views, flat, dark)
     if first != "energy":
         return scan
+    scan = _with_stated_equipment(scan, contents)
     # The user's energies come later, once the channels are in the order that they are meant for.
     stated = {name: facts[name] for name in ENERGY_SETTINGS & set(facts) if facts[name] is contents.stated.get(name)}
     if stated and len(contents.labels) == count:
         stated["channel_names"] = contents.labels
     return rearranged(scan, arrange(scan.channels, stated))
+
+
+def _with_stated_equipment(scan: Scan, contents: Contents) -> Scan:
+    """The scan can be reconstructed without any of it, so what is not understood is left out."""
+    for name in ("voltage_kv", "tube_filters", "sensor", "sensor_mm"):
+        try:
+            scan = with_equipment(scan, {name: contents.stated[name]}) if name in contents.stated else scan
+        except InputError as error:
+            scan = replace(scan, notes=(*scan.notes, f"The file's {name} was not used. {error}"))
+    return scan
 
 
 def _mask(masked: np.ndarray | None, axes: tuple[str, ...], frame: tuple[int, int]) -> np.ndarray | None:

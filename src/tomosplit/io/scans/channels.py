@@ -67,6 +67,7 @@ def rearranged(scan: Scan, arrangement: Arrangement) -> Scan:
         flat=None if scan.flat is None else picked(scan.flat, order),
         dark=picked(scan.dark, order) if own_darks else scan.dark,
         channels=channels,
+        equipment=scan.equipment.of_channels(order.tolist()),
         notes=scan.notes + notes,
     )
 

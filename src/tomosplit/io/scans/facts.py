@@ -1,12 +1,17 @@
 """What holds for a file once the user's description overrides it, with the files and lists that it names opened."""
 
+import re
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
 
+from ...data import Equipment, Exposure, Scan
 from ...description import Description, overridden
 from ...errors import InputError
+from ...physics.sensor import sensor_named
+from ...physics.tube import parse_filters
 from ..inputs import read_text, reading
 from ..text.cells import number
 from ..text.lists import Listed, parse_list
@@ -25,6 +30,8 @@ LISTS: dict[str, Dimension | None] = {
 LIST_CONTAINERS = (".mat", ".npy", ".npz", ".h5", ".hdf5")
 # Given as the angles, this takes them from the files' names.
 FROM_NAMES = "names"
+# The model of a tube holds between these kV.
+LOWEST_KV, HIGHEST_KV = 15, 450
 
 
 def given_facts(contents: Contents, description: Description) -> Facts:
@@ -50,6 +57,37 @@ def merged_facts(contents: Contents, given: Facts) -> Facts:
         magnification = 1 + facts.get("axis_detector_mm", 0) / facts.get("source_axis_mm", np.inf)
         facts["pixel_mm"] = contents.pixel_at_axis_mm * magnification
     return facts
+
+
+def with_equipment(scan: Scan, facts: Facts) -> Scan:
+    return replace(scan, equipment=stated_equipment(facts, len(scan.channels), scan.equipment))
+
+
+def stated_equipment(facts: Facts, channels: int, known: Equipment) -> Equipment:
+    """What the facts say of the tube and the sensor, in place of what was `known`."""
+    voltages = (
+        _voltages(facts["voltage_kv"]) if "voltage_kv" in facts else [each.voltage_kv for each in known.exposures]
+    )
+    filters = (
+        facts["tube_filters"].split(";") if "tube_filters" in facts else [each.filters for each in known.exposures]
+    )
+    count = max(len(voltages), len(filters))
+    if not {len(voltages), len(filters)} <= {1, channels}:
+        raise InputError(f"Give one tube voltage and one set of filters, or one for each of {channels} channels.")
+    if "tube_filters" in facts:
+        parse_filters(",".join(facts["tube_filters"].split(";")))
+    exposures = tuple(Exposure(voltages[k % len(voltages)], filters[k % len(filters)]) for k in range(count))
+    sensor = sensor_named(facts["sensor"]).name if "sensor" in facts else known.sensor
+    return Equipment(exposures, sensor, facts.get("sensor_mm", known.sensor_mm))
+
+
+def _voltages(given: str | float | tuple[float, ...]) -> list[Any]:
+    is_text = isinstance(given, str)
+    listed = parse_list(re.sub(r"(?i)kvp?", "", str(given)), None, "the tube voltage").values if is_text else given
+    voltages = np.ravel(listed).astype(float)
+    if not (len(voltages) and np.all((voltages >= LOWEST_KV) & (voltages <= HIGHEST_KV))):
+        raise InputError(f"The tube voltage {given} is not between {LOWEST_KV} and {HIGHEST_KV} kV. Give it in kV.")
+    return voltages.tolist()
 
 
 def named_file(beside: Path, name: str) -> Path | None:

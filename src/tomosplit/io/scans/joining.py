@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ...data import Array, Channels, Scan
+from ...data import Array, Channels, Equipment, Scan
 from ...data.arrays import joined
 from ...errors import InputError
 from .channels import of_several_files, rearranged
@@ -45,6 +45,7 @@ def join(scans: Sequence[Scan]) -> tuple[Scan, bool]:
         channels=Channels.uncalibrated(1 if are_contrasts else sum(len(scan.data) for scan in scans)),
         quantity=contrasts if are_contrasts else first.quantity,
         interferometer=next(filter(None, (scan.interferometer for scan in scans)), None),
+        equipment=_equipment(scans),
         masked=np.any(masks, axis=0) if masks else None,
         saturation=min(filter(None, (scan.saturation for scan in scans)), default=None),
         views_per_chunk=max(scan.views_per_chunk for scan in scans),
@@ -54,6 +55,11 @@ def join(scans: Sequence[Scan]) -> tuple[Scan, bool]:
         return whole, False
     arrangement, is_ordered = of_several_files([scan.channels for scan in scans], [scan.name for scan in scans])
     return rearranged(whole, arrangement), is_ordered
+
+
+def _equipment(scans: Sequence[Scan]) -> Equipment:
+    exposures = [each for scan in scans for each in scan.equipment.for_each(len(scan.data))]
+    return replace(scans[0].equipment, exposures=tuple(exposures if len(set(exposures)) > 1 else exposures[:1]))
 
 
 def _difference(scan: Scan, first: Scan, are_contrasts: bool) -> str | None:

@@ -15,7 +15,7 @@ from ..text.descriptions import load_scanner, stored_description
 from .assembly import Survey, assemble, parse_contrasts
 from .channels import arrange, in_rising_order, rearranged
 from .contents import Contents, Frames, Request
-from .facts import Facts, given_facts, merged_facts, named_file
+from .facts import Facts, given_facts, merged_facts, named_file, with_equipment
 from .joining import join
 from .readers import read_contents, read_together
 from .thresholds import between_thresholds, look_cumulative
@@ -139,7 +139,7 @@ def _for_one_part(given: Facts, contrast: str | None) -> Facts:
 
 def _with_channels(scan: Scan, given: Facts) -> Scan:
     if not (scan.stepping or isinstance(scan.quantity, tuple)):
-        return rearranged(scan, arrange(scan.channels, given))
+        return with_equipment(rearranged(scan, arrange(scan.channels, given)), given)
     if CHANNEL_SETTINGS & set(given):
         raise InputError("A grating scan has no energy channels to reorder or name. Leave those settings out.")
     return scan

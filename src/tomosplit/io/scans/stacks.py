@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ...data import Result, Volume
+from ...data import Equipment, Result, Volume
 from ...data.arrays import joined
 from ...description import ENERGY_SETTINGS
 from ...errors import InputError
@@ -14,7 +14,7 @@ from ..text.descriptions import stored_description
 from .axes import STACK_AXES, STACK_SPELLINGS, arranged, labelled, parse_axes, unnamed
 from .channels import arrange, in_rising_order, labelled_channels, of_several_files
 from .contents import UNKNOWN, Contents, Frames, Request, picked
-from .facts import given_facts
+from .facts import given_facts, stated_equipment
 from .loading import Paths, as_paths, described
 from .readers import read_contents, read_together
 
@@ -66,6 +66,7 @@ def import_stack(paths: Paths, factor: float | None = None, voxel_mm: float | No
         name=files[0].stem,
         sources=(*files, *sorted({path for contents in parts for path in contents.files})),
         notes=(*notes, *final.notes),
+        fitted=stated_equipment(given, len(final.channels), Equipment()).record(),
     )
 
 

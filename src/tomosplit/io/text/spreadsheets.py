@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from ...analysis.concentrations.estimates import estimate
 from ...analysis.decomposition import Decomposition
 from ...analysis.measuring import Measurement
 from ...data import Result
@@ -91,13 +92,21 @@ def edge_rows(result: Result, measurements: Sequence[Measurement]) -> Rows:
 
 
 def concentration_rows(result: Result, measurements: Sequence[Measurement], decomposition: Decomposition) -> Rows:
-    """Each ROI's mean spectrum is decomposed. A map's mean would be biased by clipping its noise at zero."""
-    decomposition = decomposition.fitted_to(result["attenuation"])
-    titles = [f"{name} (mg/ml)" for name in decomposition.names]
-    return [
-        {"roi": found.roi.name}
-        | dict(zip(titles, decomposition.concentrations_from(found.values.mean, found.reliable)))
-        | {"left_out": found.left_out}
-        for found in measurements
-        if found.contrast == "attenuation"
-    ]
+    """One row for each ROI. Where the numbers are withheld, their cells are empty."""
+    rows = []
+    for found in (estimate(result, own, decomposition) for own in measurements if own.contrast == "attenuation"):
+        row = {"roi": found.roi.name} | _by_material(found.names, "", found.mg_per_ml) | {"left_out": found.left_out}
+        for word, values in {
+            " error": found.error,
+            " detection limit": found.detection_limit,
+            " FBP": found.plain,
+        }.items():
+            row |= _by_material(found.names, word, values)
+        rows.append(
+            row | {"misfit (%)": 100 * found.misfit, "withheld": found.withheld, "coefficients": decomposition.source}
+        )
+    return rows
+
+
+def _by_material(names: Sequence[str], word: str, values: np.ndarray) -> dict[str, float]:
+    return {f"{name}{word} (mg/ml)": value for name, value in zip(names, values)}

@@ -2,6 +2,7 @@
 
 from ...data import Scan, Sinogram
 from ..correction import Correction
+from ..response.correcting import detector_response
 from .bad_pixels import bad_pixels
 from .beam_level import beam_level
 from .blank_views import blank_views
@@ -32,7 +33,8 @@ BEFORE_AXIS: list[Correction[Sinogram]] = [
 ]
 # These need to know where the axis is.
 AFTER_AXIS: list[Correction[Sinogram]] = [
+    Correction("checks", starvation),
+    Correction("response", detector_response),
     Correction("rings", rings, "Rings were suppressed by subtracting a fitted offset from each pixel."),
     Correction("wide_sample", truncation, "Truncated projections were extrapolated as the chords of a cylinder."),
-    Correction("checks", starvation),
 ]

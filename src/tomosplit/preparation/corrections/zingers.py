@@ -32,10 +32,17 @@ def zingers(sinogram: Sinogram, context: Context) -> Corrected[Sinogram] | None:
 def _ceiling(level: np.ndarray, open_beam: np.ndarray) -> np.ndarray:
     """The highest transmission that noise gives at this level. The second term is the long tail of few counts."""
     per_photon = 1 / np.maximum(open_beam, np.float32(1e-6))
-    return level + SIGMAS * np.sqrt(np.maximum(level, 0) * per_photon) + 2 * SIGMAS * per_photon + LEEWAY * np.maximum(level, 1)
+    return (
+        level
+        + SIGMAS * np.sqrt(np.maximum(level, 0) * per_photon)
+        + 2 * SIGMAS * per_photon
+        + LEEWAY * np.maximum(level, 1)
+    )
 
 
-def _find(counts: PhotonCounts, free_beam: float, geometry: Geometry, progress: Progress) -> tuple[np.ndarray, np.ndarray]:
+def _find(
+    counts: PhotonCounts, free_beam: float, geometry: Geometry, progress: Progress
+) -> tuple[np.ndarray, np.ndarray]:
     """The (4, n) indices of values far above those of the views and columns beside them, and values to put there."""
     order, indices, values = geometry.angle_order, [], []
     for band in track(row_bands(counts.transmission.shape), STAGE, progress):

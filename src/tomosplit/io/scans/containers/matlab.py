@@ -94,3 +94,8 @@ def _helsinki(contents: Contents, sinogram: Any, parameters: dict[str, Any]) -> 
     voltage = parameters.get("voltage")
     if voltage is not None:
         contents.labels = (f"{voltage} kV" if isinstance(voltage, str) else f"{value('voltage'):g} kV",)
+        contents.stated["voltage_kv"] = voltage if isinstance(voltage, str) else value("voltage")
+    material, thickness = parameters.get("xRayFilter"), parameters.get("xRayFilterThickness")
+    if isinstance(material, str) and thickness is not None:
+        mm = thickness if isinstance(thickness, str) else value("xRayFilterThickness")
+        contents.stated["tube_filters"] = "none" if material.casefold() == "none" else f"{material}:{mm}"

@@ -33,7 +33,7 @@ def read(request: Request) -> Contents | None:
     pixel_um = settings.optional("Scaled Image Pixel Size (um)") or settings.optional("Image Pixel Size (um)")
     contents.pixel_at_axis_mm = pixel_um and pixel_um / 1000
     if voltage := settings.optional("Source Voltage (kV)"):
-        contents.labels = (f"{voltage:g} kV",)
+        contents.labels, contents.stated["voltage_kv"] = (f"{voltage:g} kV",), voltage
     if line := settings.optional("Optical Axis (line)"):
         contents.notes.append(f"The source was taken as level with the middle row. The log has it at line {line:g}.")
     return contents

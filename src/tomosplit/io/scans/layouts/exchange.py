@@ -11,7 +11,7 @@ import numpy as np
 from ....data import Channels, Scan, blocks
 from ....errors import check_version
 from ....execution.workspace import SLAB_VALUES
-from ...hdf5 import check_link, dataset_at, first_of, measured, new_file, text, texts
+from ...hdf5 import check_link, dataset_at, first_of, measured, new_file, text, texts, units
 from ...outputs import writing
 from ...text.lists import Listed, in_degrees
 from ...units import Dimension, factor
@@ -31,9 +31,11 @@ VALUES: dict[str, tuple[str, Dimension, str]] = {
     "g0_g1_mm": ("interferometer/g0_g1_distance", "length", "mm"),
     "g1_g2_mm": ("interferometer/g1_g2_distance", "length", "mm"),
     "g1_sample_mm": ("interferometer/g1_sample_distance", "length", "mm"),
+    "sensor_mm": ("detector/sensor_thickness", "length", "mm"),
 }
 LISTS = {"angles": "theta", "energies": "energy", "bin_edges": "energy_edges", "step_positions": "step_positions"}
 MASK, SATURATION, LABELS = "detector/pixel_mask", "detector/saturation_value", "exchange/channel_names"
+VOLTAGE, FILTERS, SENSOR = "source/voltage", "source/filters", "detector/sensor"
 # Where the Advanced Photon Source's tomoscan keeps these, now and formerly.
 DETECTOR, FLAT_FIELDS = "measurement/instrument/detector", "process/acquisition/flat_fields"
 FLAT_EXPOSURE = (
@@ -94,6 +96,12 @@ def _settings(file: h5py.File, contents: Contents) -> None:
         contents.axis_offset = float(listed.values[0])
     if (labels := first_of(file, LABELS)) is not None:
         contents.labels = tuple(texts(labels))
+    if (voltage := first_of(file, VOLTAGE)) is not None:
+        in_volts = units(voltage) == "V"
+        contents.stated["voltage_kv"] = tuple(np.ravel(voltage) / 1e3) if in_volts else " ".join(texts(voltage))
+    for name, stored in {"tube_filters": FILTERS, "sensor": SENSOR}.items():
+        if (dataset := first_of(file, stored)) is not None:
+            contents.stated[name] = text(dataset)
 
 
 def _listed(file: h5py.File, contents: Contents, name: str) -> Listed | None:
@@ -169,7 +177,11 @@ def save_scan(path: str | PathLike, scan: Scan, overwrite: bool = False) -> None
         put(SATURATION, scan.saturation, "counts")
         if _are_named(scan.channels):
             file[LABELS] = np.array(scan.channels.labels, h5py.string_dtype())
-        known = vars(scan.geometry) | (vars(scan.interferometer) if scan.interferometer else {})
+        voltages, filters = zip(*scan.equipment.exposures)
+        put(VOLTAGE, np.squeeze(voltages) if all(voltages) else None, "kV")
+        put(FILTERS, None if None in filters else ";".join(filters), "mm")
+        put(SENSOR, scan.equipment.sensor, "")
+        known = vars(scan.geometry) | vars(scan.equipment) | (vars(scan.interferometer) if scan.interferometer else {})
         for name, (stored, _, unit) in VALUES.items():
             put(stored, known.get(name), unit)
 

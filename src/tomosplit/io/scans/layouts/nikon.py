@@ -49,5 +49,5 @@ def read(request: Request) -> Contents | None:
     if white_level := settings.optional("WhiteLevel"):
         contents.flats = [Frames(np.full(frames.shape[-2:], white_level, np.float32), ("y", "x"))]
     if voltage := settings.optional("XraykV"):
-        contents.labels = (f"{voltage:g} kV",)
+        contents.labels, contents.stated["voltage_kv"] = (f"{voltage:g} kV",), voltage
     return contents

@@ -4,11 +4,13 @@ from functools import cache
 from typing import NamedTuple
 
 from ..errors import InputError
+from .tables import edge_energies
 
 # In order of how often they are used in CT.
 CONTRAST_AGENTS = ("I", "Ba", "Gd", "Au", "W", "Bi", "Pb", "Ta", "Yb", "Xe", "Os", "Ag")
 # Too radioactive to be in a sample.
 UNSTABLE = {43, 61, 84, 85, 86, 87, 88, 89, 91}
+URANIUM = 92
 
 
 class TabulatedEdge(NamedTuple):
@@ -23,13 +25,11 @@ class TabulatedEdge(NamedTuple):
 @cache
 def edge_lines() -> tuple[TabulatedEdge, ...]:
     """The K and L edges above 1 keV, up to uranium."""
-    import xraydb
-
     return tuple(
-        TabulatedEdge(xraydb.atomic_symbol(number), level, edge.energy / 1e3)
-        for number in range(11, 93)
-        for level, edge in xraydb.xray_edges(number).items()
-        if number not in UNSTABLE and level in ("K", "L1", "L2", "L3") and edge.energy > 1e3
+        TabulatedEdge(element, level, energy_kev)
+        for number, (element, edges) in enumerate(edge_energies().items(), 1)
+        for level, energy_kev in edges.items()
+        if number <= URANIUM and number not in UNSTABLE and energy_kev > 1
     )
 
 

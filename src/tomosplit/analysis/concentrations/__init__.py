@@ -1,0 +1,1 @@
+"""Concentrations with their errors, the calibrations behind them, and the volumes that follow."""

@@ -1,0 +1,1 @@
+"""Fit an instrument to what it measured."""

@@ -1,0 +1,1 @@
+"""Turn what a real detector counted into true line integrals."""
