@@ -147,7 +147,7 @@ class Recipe(Settings):
         None, "grating", "Lost phase", "Unwrap the phase, and fill the rays that lost it at edges or by scattering."
     )
     edge_visibility: bool | None = setting(
-        None, "grating", "Edges in dark field", "Give back the visibility that refraction takes at edges."
+        None, "grating", "Edges in dark field", "Interpolate the dark field where refraction takes visibility."
     )
     hardening_visibility: bool | None = setting(
         None, "grating", "Hardening in dark field", "Remove a weak dark field that only follows the attenuation."

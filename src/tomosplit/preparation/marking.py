@@ -46,7 +46,9 @@ def _usual_value(sinogram: Sinogram, grid: Grid, context: Context) -> float:
     overview = context.overview(sinogram)
     values = np.abs(_coarse_fbp(overview.line_integrals(overview.thumbnail), sinogram, grid))
     # The median of what is not air. The threshold comes from a quantile that a piece of metal does not reach.
-    return float(np.median(values[values >= 0.3 * np.quantile(values, 0.9)]))
+    # In the dark field, only such small parts may show at all.
+    reached = 0.995 if sinogram.contrast == "dark_field" else 0.9
+    return float(np.median(values[values >= 0.3 * np.quantile(values, reached)]))
 
 
 def _coarse_fbp(values: np.ndarray, sinogram: Sinogram, grid: Grid) -> np.ndarray:

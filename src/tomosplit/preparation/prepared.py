@@ -19,6 +19,7 @@ from .alignment.settling import settled_geometry
 from .correction import Context, corrected
 from .corrections.registry import AFTER_AXIS, BEFORE_AXIS, ON_FRAMES
 from .findings import Findings
+from .grating.continuation import with_continued_phase
 from .grating.sinograms import GratingChain, grating_chain
 from .marking import marks
 from .noise import sample_rows
@@ -68,13 +69,15 @@ def prepared(
 
     context = Context(scan, findings, progress, workspace, given)
     grating = grating_chain(context) if scan.is_grating else None
-    sinograms = grating.sinograms if grating else {"attenuation": attenuation_sinogram(scan, findings)}
-    sinograms = {contrast: corrected(own, BEFORE_AXIS, context) for contrast, own in sinograms.items()}
+    if grating:
+        sinograms = grating.sinograms
+    else:
+        sinograms = {"attenuation": corrected(attenuation_sinogram(scan, findings), BEFORE_AXIS, context)}
     progress(Update("Finding the axis", 0))
     sinograms = _aligned(sinograms, find_axis(next(iter(sinograms.values())), findings))
     sinograms = {contrast: corrected(own, AFTER_AXIS, context) for contrast, own in sinograms.items()}
     geometry = settled_geometry(next(iter(sinograms.values())), context)
-    sinograms = _aligned(sinograms, geometry)
+    sinograms = with_continued_phase(_aligned(sinograms, geometry))
 
     grid = geometry.grid(recipe.size, recipe.voxel_size_mm)
     lasting, until_fitted = (
@@ -94,8 +97,4 @@ def _check_not_empty(scan: Scan) -> None:
 
 
 def _aligned(sinograms: Mapping[str, Sinogram], geometry: Geometry) -> dict[str, Sinogram]:
-    """All contrasts share one geometry, but each keeps its own continuation beyond the detector."""
-    return {
-        contrast: replace(own, geometry=replace(geometry, overhang=own.geometry.overhang))
-        for contrast, own in sinograms.items()
-    }
+    return {contrast: replace(own, geometry=geometry) for contrast, own in sinograms.items()}

@@ -49,15 +49,27 @@ def filter_matrix(
     taps = kernel(name, cutoff, zoom, differential, oversampling).astype(np.float32)
     positions = np.array(samples)[:, None]
     matrix = taps[positions - oversampling * np.arange(geometry.columns)]
-    for edge, side, overhang in zip((0, geometry.columns - 1), (-1, 1), geometry.overhang):
-        # The opposite views have seen what lies beyond an offset detector's near edge.
-        if overhang < 1 or (geometry.offset_detector and side * (geometry.axis_offset or 0) > 0):
-            continue
-        # Beyond the edge, its value falls to zero like a disc's chords.
-        steps, inner = np.arange(1, int(overhang) + 1), abs(edge - geometry.axis_column)
-        chords = np.sqrt(1 - steps * (steps + 2 * inner) / (overhang * (overhang + 2 * inner) + 1e-9))
-        matrix[:, edge] += taps[positions - oversampling * (edge + side * steps)] @ chords
+    for edge, side in ((0, -1), (geometry.columns - 1, 1)):
+        beyond = continuation(geometry, side, differential)
+        matrix[:, edge] += taps[positions - oversampling * (edge + side * np.arange(1, len(beyond) + 1))] @ beyond
     return matrix
+
+
+def continuation(geometry: Geometry, side: int, differential: bool) -> np.ndarray:
+    """The columns beyond the first (`side` -1) or the last (+1), as multiples of its value: a disc's chords."""
+    overhang, edge = geometry.overhang[side > 0], (geometry.columns - 1) * (side > 0)
+    # The opposite views have seen what lies beyond an offset detector's near edge.
+    if overhang < 1 or (geometry.offset_detector and side * (geometry.axis_offset or 0) > 0):
+        return np.zeros(0)
+    inner = abs(edge - geometry.axis_column)
+
+    def chords(steps: np.ndarray) -> np.ndarray:
+        return np.sqrt(np.maximum(1 - steps * (steps + 2 * inner) / (overhang * (overhang + 2 * inner)), 0))
+
+    if not differential:
+        return chords(np.arange(1, int(overhang) + 1))
+    slopes = np.diff(chords(np.arange(-0.5, overhang + 1)))
+    return slopes[1:] / slopes[0]
 
 
 @lru_cache(maxsize=4)

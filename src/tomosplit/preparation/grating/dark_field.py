@@ -11,14 +11,17 @@ from ...data.arrays import Box, widen
 from ..correction import Context, Corrected
 from ..gaps import fill_gaps
 from .robust import parabola, spread
-from .signals import Fate, Signals, sample_bands, wrap
+from .signals import Band, Fate, Noise, Signals, either_side, sample_bands, wrap
 
 # A visibility that noise has taken to nothing still needs a logarithm.
 LEAST_RATIO = 1e-3
-# The loss for each squared radian between pixels is 1/48 for an even ramp, and up to this at the tangent to an edge.
-MOST_LOSS = 0.3
-# Steps of more radians than this count as this many, since the loss no longer grows with their square.
-LARGEST_STEP = 1.0
+# The pixels at a step of more radians than this lose about a percent of their visibility or more. A smaller value
+# leaves less of an edge in the dark field, and interpolates more rays.
+MILD_STEP = 0.2
+# Steps are judged on a mean over this many rows, from this many times their noise. A false one does little harm.
+EDGE_ROWS, EDGE_SIGMAS = 3, 3.0
+# Edges are looked for in this many views, and left alone if they take less log visibility from a whole row than this.
+SURVEYED_VIEWS, LEAST_EXCESS = 64, 0.02
 # The standard errors from which a loss is believed.
 SIGMAS = 6.0
 # Hardening changes the log visibility by up to this share of the line integral. More is taken for scattering.
@@ -27,8 +30,12 @@ MOST_HARDENING = 0.4
 LEAST_HARDENING = 0.01
 # Hardening is a function of the attenuation, so it leaves less than this share of itself unexplained, beyond noise.
 UNEXPLAINED = 0.2
+# The share of the rays behind the sample, thinnest first, that the curve is fitted to. It goes on as a straight line.
+BULK = 0.7
+# No more log visibility than this is given back, since a ray without photons has any line integral.
+MOST_GAIN = 5.0
 # The (view, row, column) window in which that is judged.
-WINDOW = (5, 8, 3)
+WINDOW = (5, 4, 3)
 
 
 def dark_field(visibility: np.ndarray) -> np.ndarray:
@@ -36,67 +43,47 @@ def dark_field(visibility: np.ndarray) -> np.ndarray:
 
 
 def edge_visibility(signals: Signals, context: Context) -> Corrected[Signals] | None:
-    """A phase that varies within a pixel lowers the log visibility by half its variance.
+    """A phase that varies within a pixel lowers the log visibility by half its variance, as it does at an edge.
 
-    That variance is in proportion to the squared steps of the phase to the next pixels, by a factor that depends on
-    the detector's blur and is fitted. Rays that lost their phase at an edge are interpolated instead.
+    That variance depends on where in the pixel the edge lies, which is not known. So the dark field of the pixels at
+    an edge is interpolated from those beside them, if it stands out from theirs.
     """
-    visibility, phase, fates = signals.visibility, signals.phase, signals.fates
-    if visibility is None or phase is None or min(len(signals.geometry), signals.geometry.columns) < 8:
+    visibility, geometry = signals.visibility, signals.geometry
+    if visibility is None or signals.phase is None or min(len(geometry), geometry.columns) < 8:
         return None
-    factors = _edge_factors(signals)
-    if not any(factors) and fates is None:
+
+    def interpolated(views: slice, rows: slice) -> tuple[np.ndarray, np.ndarray]:
+        wider, inner = widen(rows, EDGE_ROWS // 2, geometry.rows)
+        band = signals.band(wider, views)
+        edges = _edges(band, signals.noise)[:, inner]
+        if signals.fates is not None:
+            edges |= signals.fates[0, views, rows] == Fate.LOST_AT_EDGE
+        measured = dark_field(band.visibility[:, inner])
+        return measured, fill_gaps(measured.copy(), edges, 0.0)
+
+    some = slice(0, len(geometry), max(1, len(geometry) // SURVEYED_VIEWS))
+    excess = np.concatenate(
+        [np.subtract(*interpolated(some, rows)).sum(axis=2) for rows in sample_bands(geometry.rows)], 1
+    )
+    stands_out = excess.mean() > SIGMAS * excess.mean(axis=1).std() / np.sqrt(len(excess)) + LEAST_EXCESS
+    if not (stands_out or context.forced):
         return None
 
     def read(box: Box) -> np.ndarray:
-        rows, inner = widen(box[2], int(factors[0] > 0), signals.geometry.rows)
-        nearby = phase[box[0], box[1], rows]
-        loss = sum(factor * _squared_steps(nearby, axis) for axis, factor in zip((-2, -1), factors) if factor)
-        values = visibility[box[:3]] * np.exp(np.broadcast_to(loss, nearby.shape)[:, :, inner], dtype=np.float32)
-        if fates is not None:
-            values = np.exp(-fill_gaps(dark_field(values), fates[box[:3]] == Fate.LOST_AT_EDGE, 0.0))
-        return values[..., box[3]]
+        return np.exp(-interpolated(box[1], box[2])[1])[None, ..., box[3]]
 
-    note = "The visibility that edges took was given back. Structures finer than a pixel still count as dark field."
-    return Corrected(replace(signals, visibility=LazyArray(visibility.shape, read)), note, {"edge_loss": factors})
+    note = "Refracting edges took visibility, so the dark field was interpolated across them and is less sharp there."
+    return Corrected(replace(signals, visibility=LazyArray(visibility.shape, read)), note)
 
 
-def _edge_factors(signals: Signals) -> list[float]:
-    """The loss for each squared radian between rows, and between columns.
-
-    Only peaks one pixel wide are compared, which the dark field of a scatterer has not. The next view's steps are the
-    instrument, because the noise in a ray's own would lower the factor.
-    """
-    sums = np.zeros((2, 3))
-    for band, rows in zip(signals.sample(), sample_bands(signals.geometry.rows)):
-        lost = np.zeros(band.phase.shape, bool) if signals.fates is None else signals.read(signals.fates, rows) > 1
-        good = ~ndimage.maximum_filter(lost, (3, 3, 5))
-        for total, axis in zip(sums, (-2, -1)):
-            if band.phase.shape[axis] >= 3:
-                steps, loss = (
-                    _peaks(v, axis) * good for v in (_squared_steps(band.phase, axis), dark_field(band.visibility))
-                )
-                products = steps[1:] * loss[:-1]
-                total += (
-                    products.sum(dtype=float),
-                    np.sum(steps[1:] * steps[:-1], dtype=float),
-                    np.sum(products**2, dtype=float),
-                )
-    return [
-        float(min(product / power, MOST_LOSS)) if power > 0 and product > SIGMAS * np.sqrt(variance) else 0.0
-        for product, power, variance in sums
-    ]
-
-
-def _squared_steps(phase: np.ndarray, axis: int) -> np.ndarray:
-    """The sum over both neighbours along an axis."""
-    squares = np.minimum(wrap(np.diff(phase, axis=axis)) ** 2, np.float32(LARGEST_STEP**2))
-    zeros = np.zeros_like(np.take(phase, [0], axis))
-    return np.concatenate([zeros, squares], axis) + np.concatenate([squares, zeros], axis)
-
-
-def _peaks(values: np.ndarray, axis: int) -> np.ndarray:
-    return ndimage.correlate1d(values, [-0.5, 1, -0.5], axis, mode="nearest")
+def _edges(band: Band, noise: Noise) -> np.ndarray:
+    """The pixels on both sides of each step in the phase."""
+    rows = min(EDGE_ROWS, band.phase.shape[1])
+    steps = ndimage.uniform_filter1d(wrap(np.diff(band.phase)), rows, axis=1, mode="nearest")
+    # A ray's own visibility would let its noise decide whether it is kept.
+    visibility = ndimage.uniform_filter1d(band.visibility, 5, axis=2, mode="nearest")
+    variance = 2 * noise.phase * band.dimness / rows / np.maximum(visibility, np.float32(LEAST_RATIO)) ** 2
+    return either_side(steps**2 > np.maximum(MILD_STEP**2, EDGE_SIGMAS**2 * variance[..., 1:]))
 
 
 def hardening_visibility(signals: Signals, context: Context) -> Corrected[Signals] | None:
@@ -107,12 +94,15 @@ def hardening_visibility(signals: Signals, context: Context) -> Corrected[Signal
     visibility, attenuation = signals.visibility, signals.attenuation
     if visibility is None or attenuation is None:
         return None
-    pairs = [(_cells(band.attenuation), _cells(dark_field(band.visibility))) for band in signals.sample()]
+    pairs = [(_cells(band.attenuation), _cells(dark_field(band.visibility))) for band in signals.sample]
     line_integrals, losses = (np.concatenate(parts, axis=1) for parts in zip(*pairs))
-    lowest, highest = np.quantile(line_integrals, [0.01, 0.99])
-    curve = parabola(line_integrals, losses)
+    lowest, thick = np.quantile(line_integrals, [0.01, 0.8])
+    # The thickest rays often pass through a bone, which does scatter.
+    highest = np.quantile(line_integrals[line_integrals >= (lowest + thick) / 2], BULK)
+    bulk = line_integrals <= highest
+    curve = parabola(line_integrals[bulk], losses[bulk])
     loss = float(np.diff(polynomial.polyval([lowest, highest], curve))[0])
-    behind = line_integrals > (lowest + highest) / 2
+    behind = bulk & (line_integrals > (lowest + highest) / 2)
     if len(losses) < 3 or not behind.any():
         return None
     misfit = losses - polynomial.polyval(line_integrals, curve)
@@ -125,16 +115,18 @@ def hardening_visibility(signals: Signals, context: Context) -> Corrected[Signal
     if share > MOST_HARDENING and not context.forced:
         note = f"The dark field is {share:.2g} times the attenuation throughout. Part of that may be beam hardening."
         return Corrected(signals, note)
-    gain = np.float32([0, *curve[1:]])
 
     def read(box: Box) -> np.ndarray:
-        return visibility[box] * np.exp(polynomial.polyval(attenuation[box].clip(min(lowest, 0), 2 * highest), gain))
+        own = attenuation[box]
+        within = own.clip(np.float32(lowest), np.float32(highest))
+        hardening = polynomial.polyval(within, curve.astype(np.float32)) + np.float32(share) * (own - within)
+        return visibility[box] * np.exp(hardening.clip(max=MOST_GAIN))
 
     note = (
         f"A dark field of {share:.2g} times the attenuation was removed as beam hardening. "
         "If the whole sample scatters that weakly and evenly, switch that correction off."
     )
-    fitted = {"hardening_curve": gain[1:].tolist()}
+    fitted = {"hardening_curve": curve.tolist()}
     return Corrected(replace(signals, visibility=LazyArray(visibility.shape, read)), note, fitted)
 
 

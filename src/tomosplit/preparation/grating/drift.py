@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+from scipy import ndimage
 
 from ...data import LazyArray
 from ...data.arrays import Box
@@ -16,6 +17,8 @@ from .signals import Signals, phasor, sample_bands, wrap
 LEAST_FREE_COLUMNS, FREE_LINE_INTEGRAL = 3, 0.1
 # A column is not free if a line through those outside it misses by this many times the noise's variance.
 BENT = 2.0
+# Nor is it if a part of the sample passes through it, which shows by so many standard errors over so many views.
+PASSING_SIGMAS, PASSING_VIEWS = 5.0, 9
 # A term is removed if its variance is this many times what noise gives it, and it exceeds this many radians.
 LEAST_EVIDENCE, LEAST_DRIFT = 3.0, 1e-3
 # Behind a sample, the phase that its attenuation does not explain reaches this share of what it does explain.
@@ -38,7 +41,7 @@ def phase_drift(signals: Signals, context: Context) -> Corrected[Signals] | None
     geometry, phase = signals.geometry, signals.phase
     if phase is None or len(phase) > 1 or geometry.columns < 4 * LEAST_FREE_COLUMNS:
         return None
-    bands, patterns = signals.sample(), _patterns(geometry.rows, geometry.columns)
+    bands, patterns = signals.sample, _patterns(geometry.rows, geometry.columns)
     fringe = np.stack([band.fringe.mean(axis=1) for band in bands], axis=1)
     attenuation = np.stack([band.attenuation.mean(axis=1) for band in bands], axis=1)
     design = np.stack([patterns[rows].mean(axis=0) for rows in sample_bands(geometry.rows)])
@@ -62,7 +65,8 @@ def phase_drift(signals: Signals, context: Context) -> Corrected[Signals] | None
         return wrap(phase[box] - np.einsum("vk,rck->vrc", terms[box[1]], patterns[box[2:]]))
 
     offsets, doubts = np.unwrap(terms[:, 0]), []
-    note = f"A phase drift of up to {np.abs(offsets).max():.2g} rad was removed"
+    largest = np.max(np.abs(offsets) + np.abs(terms[:, 1:]).sum(axis=1))
+    note = f"A phase drift of up to {largest:.2g} rad was removed"
     note += "." if in_free_beam else ". Without free beam, it was fitted to the attenuation."
     if needed[2] and not in_free_beam:
         unknown_ramp = np.abs(terms[:, 2].mean()) * patterns[None, :1, :, 2]
@@ -89,8 +93,10 @@ def _straight_width(values: np.ndarray) -> int:
     for width in range(2, half):
         design = np.vander(np.arange(width + 1), 2)
         predictor = design[-1] @ np.linalg.pinv(design[:-1])
-        misfit = np.mean((values[..., width] - values[..., :width] @ predictor) ** 2) / (1 + predictor @ predictor)
-        if misfit > BENT * noise:
+        misfit = (values[..., width] - values[..., :width] @ predictor) / np.sqrt(1 + predictor @ predictor)
+        passing = ndimage.uniform_filter1d(misfit.mean(axis=1) - misfit.mean(), PASSING_VIEWS, mode="constant")
+        by_chance = PASSING_SIGMAS**2 * noise / PASSING_VIEWS / misfit.shape[1]
+        if np.mean(misfit**2) > BENT * noise or np.max(passing**2) > by_chance:
             # The sample has grazed the last columns before it shows.
             return width - 2
     return half

@@ -1,6 +1,7 @@
 """Transmission, differential phase and visibility ratio from stepping curves."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ from ...data.grating import TrueSteps
 from ...errors import InputError
 from ..gaps import fill_gaps
 from ..intensity import dark_level
+from .signals import phasor
 
 # Pixels whose reference shows less than this share of the median visibility are masked. Their phase is five times as
 # noisy as the others'.
@@ -74,19 +76,29 @@ class Retrieval:
         self.stated = scan.stepping.positions
         self.view_steps = stepped.views or TrueSteps.nominal(self.stated, len(scan.geometry))
         self.reference_steps = stepped.references or TrueSteps.nominal(self.stated, scan.flat.shape[1])
-        flats = np.nan_to_num(scan.flat[:].astype(np.float32) - self.dark[:, None])
-        references = fit(flats, self.reference_steps)
-        # Repeated references may have drifted, so their amplitudes are averaged apart from their phases.
-        self.mean, amplitude = references.mean.mean(axis=0), np.abs(references.wave).mean(axis=0)
+        places = np.zeros(scan.flat.shape[1]) if scan.flat_views is None else scan.flat_views
+        self.places, block_of = np.unique(places, return_inverse=True)
+        blocks = [self._mean_reference(np.flatnonzero(block_of == block)) for block in range(len(self.places))]
+        self.references = Curves(*(np.stack(parts) for parts in zip(*blocks)))
+        self.mean, amplitude = self.references.mean.mean(axis=0), np.abs(self.references.wave).mean(axis=0)
         self.visibility = np.divide(amplitude, self.mean, out=np.zeros_like(amplitude), where=self.mean > 0)
         check_fringes(self.visibility[self.mean > 0])
-        self._check_steps(flats[:, :1], amplitude)
+        self._check_steps(self._reference_counts(0), amplitude)
         self.masked = ~(self.visibility > LEAST_VISIBILITY * np.median(self.visibility[self.mean > 0]))
-        self.references = references
-        if scan.flat_views is None:
-            direction = np.exp(1j * np.angle(references.wave.sum(axis=0)))
-            self.references = Curves(self.mean[None], (amplitude * direction).astype(np.complex64)[None])
         self.signals = LazyArray((3, *scan.data.shape[1:]), self._read)
+
+    def _reference_counts(self, series: int) -> np.ndarray:
+        assert self.scan.flat is not None
+        return np.nan_to_num(self.scan.flat[:, series : series + 1].astype(np.float32) - self.dark[:, None])
+
+    def _mean_reference(self, block: np.ndarray) -> Curves:
+        """(row, column): the mean of some series. Their fringes are lined up first, or a drift would blur them."""
+        mean, wave, turns = np.float32(0), np.complex64(0), []
+        for series in block:
+            own = fit(self._reference_counts(series), self.reference_steps[series : series + 1])
+            turns.append(np.angle(np.sum(own.wave[0] * wave.conj())))
+            mean, wave = mean + own.mean[0], wave + own.wave[0] * phasor(-turns[-1])
+        return Curves(mean / len(block), wave * phasor(np.unwrap(turns).mean(dtype=np.float32)) / len(block))
 
     def _check_steps(self, first: np.ndarray, amplitude: np.ndarray) -> None:
         """Refuse a reference that the stated steps do not describe, which would give wrong values without a sign."""
@@ -103,15 +115,23 @@ class Retrieval:
     def reference_at(self, views: slice, rows: slice) -> Curves:
         """The reference for some views. Mean, amplitude and phase are interpolated between those taken."""
         mean, wave = self.references.mean[:, rows], self.references.wave[:, rows]
-        if self.scan.flat_views is None or len(mean) == 1:
+        if len(mean) == 1:
             return Curves(mean, wave)
-        order = np.argsort(self.scan.flat_views, kind="stable")
-        at = np.interp(np.arange(views.start, views.stop), self.scan.flat_views[order], np.arange(len(order)))
-        index = np.minimum(at.astype(int), len(order) - 2)
-        before, after, share = order[index], order[index + 1], (at - index).astype(np.float32)[:, None, None]
-        turn = np.angle(wave[before]) + share * np.angle(wave[after] * wave[before].conj())
-        amplitude = (1 - share) * np.abs(wave[before]) + share * np.abs(wave[after])
-        return Curves((1 - share) * mean[before] + share * mean[after], amplitude * np.exp(1j * turn))
+        at = np.interp(np.arange(views.start, views.stop), self.places, np.arange(len(mean)))
+        before = np.minimum(at.astype(int), len(mean) - 2)
+        share = (at - before).astype(np.float32)[:, None, None]
+        # Pixels turn about the whole fringe's turn, so that near half a period they all go the same way round.
+        beat, common = wave[1:] * wave[:-1].conj(), self._turns[:, None, None]
+        turns = common + np.angle(beat * phasor(-common))
+        phase = np.angle(wave)[before] + share * turns[before]
+        mean, amplitude = ((1 - share) * values[before] + share * values[before + 1] for values in (mean, np.abs(wave)))
+        return Curves(mean, amplitude * phasor(phase))
+
+    @cached_property
+    def _turns(self) -> np.ndarray:
+        """The radians by which the fringe moved from each block of references to the next."""
+        wave = self.references.wave
+        return np.angle(np.sum(wave[1:] * wave[:-1].conj(), axis=(1, 2)))
 
     def counts(self, views: slice, rows: slice) -> np.ndarray:
         """(step, view, row, column), less the dark level."""

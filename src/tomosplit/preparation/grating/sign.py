@@ -45,7 +45,7 @@ def _correlation(signals: Signals) -> float:
 
     That is nearly always denser too. What absorbs less may be either: in water, fat is lighter and PMMA denser.
     """
-    bands = signals.sample()
+    bands = signals.sample
     attenuation = np.stack([band.attenuation.mean(axis=1) for band in bands])
     phase = np.stack([band.phase.mean(axis=1) for band in bands])
     if min(phase.shape[1:]) < 3:

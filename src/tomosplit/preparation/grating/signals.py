@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from enum import IntEnum
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +12,8 @@ from ..noise import sample_rows, view_noise
 from .robust import spread
 
 # What holds for a whole scan is fitted on this many bands of this many rows.
-BANDS, BAND_ROWS = 4, 8
+BANDS, BAND_ROWS = 4, 4
+Views = np.ndarray | slice | None
 
 
 class Fate(IntEnum):
@@ -63,14 +65,18 @@ class Signals:
     fates: Array | None = None
     drift: np.ndarray | None = None
 
-    def read(self, signal: Array, rows: slice, views: np.ndarray | None = None) -> np.ndarray:
+    def read(self, signal: Array, rows: slice, views: Views = None) -> np.ndarray:
         """(view, row, column) of the first channel: these views, or else all in order of angle."""
         if views is None:
             return signal[0, :, rows][self.geometry.angle_order]
+        # A lazy array reads all that lies between the views, which an interlaced scan takes far apart.
+        if isinstance(views, slice) or np.ptp(views) < 2 * len(views):
+            return signal[0, views, rows]
         return np.stack([signal[0, view, rows] for view in views])
 
-    def band(self, rows: slice, views: np.ndarray | None = None) -> Band:
-        shape = (len(self.geometry if views is None else views), *self.reference_precision[rows].shape)
+    def band(self, rows: slice, views: Views = None) -> Band:
+        count = np.arange(len(self.geometry))[slice(None) if views is None else views].size
+        shape = (count, *self.reference_precision[rows].shape)
         attenuation, phase, visibility = (
             np.full(shape, blank, np.float32) if signal is None else self.read(signal, rows, views)
             for signal, blank in ((self.attenuation, 0), (self.phase, 0), (self.visibility, 1))
@@ -80,9 +86,11 @@ class Signals:
         dimness = np.exp(attenuation.clip(-20, 20)) / np.maximum(precision, 1e-3, dtype=np.float32)
         return Band(attenuation, phase, visibility, dimness)
 
+    @cached_property
     def sample(self) -> list[Band]:
         return [self.band(rows) for rows in sample_bands(self.geometry.rows)]
 
+    @cached_property
     def noise(self) -> Noise:
         """From differences between neighbouring views, in a few rows."""
         bands = [self.band(slice(row, row + 1)) for row in sample_rows(self.geometry.rows, BANDS)]
@@ -102,6 +110,12 @@ def sample_bands(rows: int) -> list[slice]:
     if rows <= BANDS * BAND_ROWS:
         return blocks(rows, BAND_ROWS)
     return [slice(middle - BAND_ROWS // 2, middle + BAND_ROWS // 2) for middle in sample_rows(rows, BANDS)]
+
+
+def either_side(steps: np.ndarray) -> np.ndarray:
+    """The pixels on both sides of each marked step along the columns."""
+    padded = np.pad(steps, [(0, 0), (0, 0), (1, 1)])
+    return padded[..., 1:] | padded[..., :-1]
 
 
 def wrap(phase: np.ndarray) -> np.ndarray:

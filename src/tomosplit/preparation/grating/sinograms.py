@@ -3,12 +3,14 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy import ndimage
 
 from ...data import Array, Channels, LazyArray, Quantity, RayPrecision, Scan, Sinogram
 from ...data.arrays import Box, channel_range
 from ...errors import InputError
 from ...execution.progress import Progress
 from ..correction import Context, Correction, corrected
+from ..corrections.registry import BEFORE_AXIS
 from ..intensity import are_whole_numbers, finite, from_line_integrals, normalised, photon_counts
 from ..overview import row_bands
 from .dark_field import dark_field, edge_visibility, hardening_visibility
@@ -33,7 +35,7 @@ ON_SIGNALS: list[Correction[Signals]] = [
         "The differential phase was unwrapped, and rays that had lost it were filled from the attenuation's gradient "
         "scaled to the adjacent phase, or else from the adjacent phase alone.",
     ),
-    Correction("edge_visibility", edge_visibility, "The dark field was corrected for refraction at edges."),
+    Correction("edge_visibility", edge_visibility, "The dark field was interpolated across refracting edges."),
     Correction(
         "hardening_visibility",
         hardening_visibility,
@@ -44,6 +46,8 @@ ONE_CHANNEL = Channels(("all energies",))
 RETRIEVED: tuple[Quantity, ...] = ("transmission", "differential_phase", "visibility_ratio")
 # A filled ray counts this much beside a measured one. Its error is about five times the noise.
 FILLED_WEIGHT = 0.04
+# One whose fringe had faded is off by about a radian, which is ten times the usual noise.
+FADED_WEIGHT = 0.01
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,6 +73,8 @@ def grating_chain(context: Context) -> GratingChain:
         sinograms["attenuation"] = Sinogram.from_counts(counts, geometry, channels)
     elif "line_integral" in given:
         sinograms["attenuation"] = from_line_integrals(given["line_integral"], geometry, channels)
+    # The phase is mended from the attenuation, which must first be rid of bad pixels and of the flat's exposure.
+    sinograms = {contrast: corrected(own, BEFORE_AXIS, context) for contrast, own in sinograms.items()}
 
     measured = Signals(
         geometry,
@@ -82,7 +88,8 @@ def grating_chain(context: Context) -> GratingChain:
     if (phase := signals.phase) is not None:
         factor = np.float32(scan.interferometer.refraction_per_radian if scan.interferometer else 1)
         refraction = LazyArray(phase.shape, lambda box: phase[box] * factor)
-        sinograms["delta"] = Sinogram("delta", refraction, geometry, channels, noise, bool(scan.interferometer))
+        delta = Sinogram("delta", refraction, geometry, channels, noise, bool(scan.interferometer))
+        sinograms["delta"] = corrected(delta, BEFORE_AXIS, context)
         # The corrections guessed their errors in radians.
         findings.doubts = [
             replace(doubt, errors=doubt.errors * factor)
@@ -92,7 +99,9 @@ def grating_chain(context: Context) -> GratingChain:
         ]
     if (visibility := signals.visibility) is not None:
         scatter = LazyArray(visibility.shape, lambda box: dark_field(visibility[box]))
-        sinograms["dark_field"] = Sinogram("dark_field", scatter, geometry, channels, noise)
+        sinograms["dark_field"] = corrected(
+            Sinogram("dark_field", scatter, geometry, channels, noise), BEFORE_AXIS, context
+        )
     return GratingChain(sinograms, retrieval, signals)
 
 
@@ -131,15 +140,25 @@ def _by_name(signals: Array, names: tuple[Quantity, ...]) -> dict[Quantity, Arra
 
 
 def _precision(measured: Signals, fates: Array | None) -> RayPrecision | None:
-    """The phase's variance is 2 / (counts x visibility^2), and the dark field's much the same."""
+    """The phase's variance is 2 / (counts x visibility^2), and the dark field's much the same.
+
+    The visibility is that of the adjacent columns. A weight from a ray's own would favour those that read high.
+    """
     attenuation, visibility = measured.attenuation, measured.visibility
     if (some := visibility if visibility is not None else fates) is None:
         return None
 
     def read(box: Box) -> np.ndarray:
-        transmission = 1 if attenuation is None else np.exp(-attenuation[box])
-        ratio = 1 if visibility is None else visibility[box]
-        weight = np.float32(1) if fates is None else np.where(fates[box] >= Fate.LOST_AT_EDGE, FILLED_WEIGHT, 1)
-        return (measured.reference_precision[box[2:]] * transmission * ratio**2 * weight).astype(np.float32)
+        lines = box[:3]
+        share = np.float32(1)
+        if visibility is not None:
+            share = ndimage.correlate1d(visibility[lines], [0.5, 0, 0.5], mode="mirror").clip(max=1) ** 2
+        if fates is not None:
+            fate = fates[lines]
+            share = np.where(
+                fate == Fate.LOST_AT_EDGE, FILLED_WEIGHT, np.where(fate == Fate.FADED, FADED_WEIGHT, share)
+            )
+        transmission = 1 if attenuation is None else np.exp(-attenuation[lines])
+        return (measured.reference_precision[box[2]] * transmission * share).astype(np.float32)[..., box[3]]
 
     return RayPrecision(LazyArray(some.shape, read))

@@ -59,10 +59,10 @@ def filled(runs: Runs, kinds: list[float]) -> Filled:
 
 def _from_attenuation(runs: Runs, ratios: np.ndarray, background: np.ndarray) -> np.ndarray:
     """Each lost ray's phase above the background: r times the attenuation's gradient, adding up to r times its rise."""
-    near, far = (runs.beside(runs.verdicts.phase, distance) for distance in (1, 2))
+    near, far = (runs.phase_beside(distance) for distance in (1, 2))
     # A pixel's line integral is its mean of the projection, which is this far from the value at the run's border.
     to_border = runs.is_good(1) * ((near - background) / 2 + runs.is_good(2) * (near - far) / 12)
-    before, after = runs.beside(runs.band.attenuation, 1)
+    before, after = runs.attenuation_beside(1)
     rises = ratios * (after - before) - to_border.sum(axis=0)
 
     edge = ratios[runs.of_rays] * _gradient(runs.band.attenuation, runs.rays)
@@ -95,7 +95,7 @@ def _background(runs: Runs, flanks: Flanks, ratios: np.ndarray) -> np.ndarray:
 
 def _direction(runs: Runs) -> np.ndarray:
     """The sign of each edge's phase, which grows towards the run on its inner flank. A background's slope cancels."""
-    near, farther = (runs.beside(runs.verdicts.phase, distance) for distance in (1, 3))
+    near, farther = (runs.phase_beside(distance) for distance in (1, 3))
     growth = np.sum((near - farther) * runs.is_good(3) * runs.is_good(2), axis=0)
     return np.sign(runs.pooled(growth[None], SAME_EDGE)[0])
 

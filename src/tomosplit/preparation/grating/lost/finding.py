@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import ndimage
 
-from ..signals import Band, Noise, wrap
+from ..signals import Band, Noise, either_side, wrap
 
 # An edge is steep where the fringe changes by this share between columns, as it does for a step of 0.8 rad. The pixel
 # at such an edge reads a tenth too little. A smaller value fills more rays.
@@ -36,14 +36,13 @@ class Verdicts(NamedTuple):
 def judge(band: Band, noise: Noise, ratio: float = 0.0) -> Verdicts:
     """`ratio` is that of the phase to the attenuation's gradient at most edges, if it is known."""
     pool = _pool(band, noise)
-    own = band.fringe
-    fringe = _mean(own, (*pool, 1))
+    fringe = _mean(band.fringe, (*pool, 1))
     variance = noise.phase * band.dimness / (pool[0] * pool[1])
-    faded = _faded(band, own, noise)
+    faded = _faded(band, noise)
     steps = np.abs(np.diff(fringe))
     nearby = np.maximum(np.abs(fringe[..., 1:]), np.abs(fringe[..., :-1]))
     by_chance = STEEP_SIGMAS * np.sqrt(variance[..., 1:] + variance[..., :-1])
-    lost = faded | _either_side(steps > np.maximum(STEEP * nearby, by_chance))
+    lost = faded | either_side(steps > np.maximum(STEEP * nearby, by_chance))
     if not lost.any() and np.abs(np.diff(band.phase)).max(initial=0) <= np.pi:
         return Verdicts(band.phase, lost, faded)
 
@@ -54,7 +53,7 @@ def judge(band: Band, noise: Noise, ratio: float = 0.0) -> Verdicts:
         predicted = ratio * np.gradient(_mean(band.attenuation, (*pool, 1)), axis=2)
         smooth = _unwrapped_by_attenuation(smooth, predicted, breaks)
     # A step of nearly a whole turn does not show in the fringe.
-    lost |= _either_side((np.abs(np.diff(smooth)) > np.pi) & ~breaks[..., 1:] & ~breaks[..., :-1])
+    lost |= either_side((np.abs(np.diff(smooth)) > np.pi) & ~breaks[..., 1:] & ~breaks[..., :-1])
     # A single good pixel between lost ones says too little to stand on.
     lost[..., 1:-1] |= lost[..., 2:] & lost[..., :-2]
     return Verdicts(band.phase + TURN * np.round((smooth - band.phase) / TURN), lost, faded)
@@ -65,12 +64,14 @@ def _pool(band: Band, noise: Noise) -> tuple[int, int]:
     return views, rows if band.phase.shape[1] > 1 else 1
 
 
-def _faded(band: Band, fringe: np.ndarray, noise: Noise) -> np.ndarray:
+def fringe_power(band: Band, noise: Noise) -> np.ndarray:
+    """The squared visibility in units of its noise, which is one over the phase's variance. Noise alone adds 2."""
+    return _mean(band.visibility**2 / (noise.phase * band.dimness + np.float32(1e-12)) - 2, FADED_WINDOW)
+
+
+def _faded(band: Band, noise: Noise) -> np.ndarray:
     """Behind what scatters or absorbs nearly everything."""
-    variance = noise.phase * band.dimness
-    # Noise adds twice the phase's variance to the squared visibility. As a share of the noise, it cannot overflow.
-    power = _mean(band.visibility**2 / (variance + np.float32(1e-12)) - 2, FADED_WINDOW)
-    faded = power * max(FADED_NOISE**2, FADED_FACTOR**2 * noise.phase) < 1
+    faded = fringe_power(band, noise) * max(FADED_NOISE**2, FADED_FACTOR**2 * noise.phase) < 1
     faded &= _mean(band.visibility**2 / band.dimness, FADED_WINDOW) < 0.5
     return ndimage.binary_opening(faded, np.ones((1, 1, FADED_WINDOW[2]))) if faded.any() else faded
 
@@ -99,12 +100,6 @@ def _unwrapped_by_attenuation(phase: np.ndarray, predicted: np.ndarray, breaks: 
     # A few rays agree by chance, so the surplus must be that of several which agree fully.
     follows = agreement * np.prod(AGREEMENT_WINDOW) > 3
     return np.where(asked & follows, predicted + difference, phase)
-
-
-def _either_side(steps: np.ndarray) -> np.ndarray:
-    """The pixels on both sides of each marked step along the columns."""
-    padded = np.pad(steps, [(0, 0), (0, 0), (1, 1)])
-    return padded[..., 1:] | padded[..., :-1]
 
 
 def _mean(values: np.ndarray, window: tuple[int, ...]) -> np.ndarray:

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+from scipy.special import exp1
 
 from ....data import Array, blocks
 from ....data.arrays import channel_range, widen
@@ -29,13 +30,15 @@ LEAST_SHARE = 1e-4
 LOAD = 4
 # The (view, row, column) cells in which errors are kept for the marks.
 ERROR_CELLS = (180, 64, 128)
+# A weaker fringe, in units of the noise, cannot be told from none.
+LEAST_POWER = 0.1
 
 
 def lost_phase(signals: Signals, context: Context) -> Corrected[Signals] | None:
     geometry = signals.geometry
     if signals.phase is None or len(signals.phase) > 1 or geometry.columns < 8:
         return None
-    noise = signals.noise()
+    noise = signals.noise
     if _survey(signals, noise, ARCS)[0] < LEAST_SHARE and not context.forced:
         return None
     affordable = SURVEYED_RAYS // (ARC_VIEWS * geometry.rows * geometry.columns)
@@ -85,7 +88,7 @@ def _survey(signals: Signals, noise: Noise, count: int) -> tuple[float, Jumps]:
 def _summary(
     signals: Signals, errors: Array, parts: list[slice], progress: Progress
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each fate's share of the rays, and the means of the errors and of the faded rays in coarse cells."""
+    """Each fate's share of the rays, and the means of the phase's and the dark field's errors in cells."""
     assert signals.fates is not None
     lengths = errors.shape[1:]
     to_views, to_rows, to_columns = (averaging(np.arange(n), min(n, most)) for n, most in zip(lengths, ERROR_CELLS))
@@ -93,6 +96,15 @@ def _summary(
     for rows in track(parts, STAGE, progress):
         fates = signals.read(signals.fates, rows)
         counts += [np.count_nonzero(fates == fate) for fate in Fate]
-        for total, values in zip(cells, (signals.read(errors, rows), np.float32(fates == Fate.FADED))):
+        for total, values in zip(cells, (signals.read(errors, rows), _unseen(signals, rows, fates))):
             total += to_rows[:, rows] @ (np.tensordot(to_views, values, 1) @ to_columns.T)
     return counts / counts.sum(), cells[0], cells[1]
+
+
+def _unseen(signals: Signals, rows: slice, fates: np.ndarray) -> np.ndarray:
+    """The dark field that noise hides in faded rays. A Rician amplitude's logarithm is E1(power / 2) / 2 too high."""
+    errors, faded = np.zeros_like(fates), fates == Fate.FADED
+    if faded.any():
+        power = finding.fringe_power(signals.band(rows), signals.noise)[faded]
+        errors[faded] = exp1(np.maximum(power, LEAST_POWER) / 2) / 2
+    return errors

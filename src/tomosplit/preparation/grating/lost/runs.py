@@ -16,6 +16,8 @@ CELL = (4, 1, 2)
 SAME_EDGE = (1, 5, 1)
 # A visibility ratio that stands for none at all.
 NO_VISIBILITY = 0.05
+# A round rim within the first pixel gives that pixel under this share of the line integral three columns farther in.
+GRAZING = 0.45
 
 
 class Jumps(NamedTuple):
@@ -81,21 +83,42 @@ class Runs:
         """Each run's sum of the values of its rays."""
         return np.bincount(self.of_rays, values, len(self))
 
-    def beside(self, values: np.ndarray, distance: int) -> np.ndarray:
-        """(side, run): the values that many columns before and after each run. The detector's edge extends outwards."""
-        return values[self.view, self.row, np.clip(self._columns(distance), 0, values.shape[2] - 1)]
+    def beside(self, values: np.ndarray, distance: int, in_air: float | None = None) -> np.ndarray:
+        """(side, run): the values that many columns before and after each run.
+
+        Beyond the detector they are `in_air` where the sample ends within view, and else those at the edge.
+        """
+        found = values[self.view, self.row, np.clip(self._columns(distance), 0, values.shape[2] - 1)]
+        return found if in_air is None else np.where(self._is_beyond(distance) & self._ends_in_air, in_air, found)
+
+    def phase_beside(self, distance: int) -> np.ndarray:
+        return self.beside(self.verdicts.phase, distance, 0.0)
+
+    def attenuation_beside(self, distance: int) -> np.ndarray:
+        return self.beside(self.band.attenuation, distance, 0.0)
 
     def is_good(self, distance: int) -> np.ndarray:
+        return np.where(self._is_beyond(distance), self._ends_in_air, ~self.beside(self.verdicts.lost, distance))
+
+    def _is_beyond(self, distance: int) -> np.ndarray:
         columns = self._columns(distance)
-        return (columns >= 0) & (columns < self.band.phase.shape[2]) & ~self.beside(self.verdicts.lost, distance)
+        return (columns < 0) | (columns >= self.band.phase.shape[2])
+
+    @cached_property
+    def _ends_in_air(self) -> np.ndarray:
+        """(side, run): whether the detector's edge on that side sees far less of the sample than the other flank."""
+        at_edges = self.band.attenuation[self.view, self.row, [[0], [-1]]]
+        return np.abs(at_edges) < GRAZING * np.abs(self.beside(self.band.attenuation, 1)[::-1])
 
     def flanks(self, distance: int = 1) -> Flanks:
         """The difference of two pixels' line integrals matches their mean phase, less a twelfth of its curvature."""
         band, pair = self.band, (distance, distance + 1)
-        near, far, farther = (self.beside(self.verdicts.phase, distance + step).astype(float) for step in range(3))
+        near, far, farther = (self.phase_beside(distance + step).astype(float) for step in range(3))
         curvature = (near - 2 * far + farther) * self.is_good(distance + 2)
-        line_integrals = np.array([self.beside(band.attenuation, own) for own in pair], float)
-        dimness, visibility = (np.array([self.beside(v, own) for own in pair]) for v in (band.dimness, band.visibility))
+        line_integrals = np.array([self.attenuation_beside(own) for own in pair], float)
+        dimness, visibility = (
+            np.array([self.beside(v, own, 1.0) for own in pair]) for v in (band.dimness, band.visibility)
+        )
         return Flanks(
             (near + far) / 2 - curvature / 12,
             (line_integrals[1] - line_integrals[0]) * [[-1], [1]],
