@@ -31,7 +31,10 @@ contributions:
   readers:
     - command: tomosplit.read
       accepts_directories: true
-      filename_patterns: ["*.h5", "*.hdf5", "*.hdf", "*.nxs", "*.nx", "*.mat", "*.tif", "*.tiff", "*.npy", "*.npz", "*.zarr", "*.hxt"]
+      filename_patterns: [
+        "*.h5", "*.hdf5", "*.hdf", "*.nxs", "*.nx", "*.mat", "*.tif", "*.tiff", "*.npy", "*.npz", "*.zarr", "*.hxt",
+        "*.xtekct", "*.log", "*.fits", "*.fit", "*.fts", "*.dcm", "*.ima", "*.nii", "*.nii.gz",
+      ]
   writers:
     # napari gives a save to the writer with the longest matching ending, so this one claims none of napari's own.
     - command: tomosplit.write

@@ -121,3 +121,32 @@ def test_a_recipe_describes_the_next_bare_array(folder, command):
     said = ["--dataset", "counts", "--axes", "theta,x", "--quantity", "counts", "--total-rotation", 360]
     command("reconstruct", "a.npz", "-o", "first.zarr", *said, "--beam", "parallel", "--pixel-size", 0.2)
     assert voxel_mm(command, "b.npz") == (0.2, False)
+
+
+def test_what_one_scan_needs_all_get_but_each_has_its_own_axis(folder, command):
+    for name, offset, spread in (("a.h5", -2, 0), ("b.h5", 1.5, 0.03)):
+        gain = 1 + spread * np.random.default_rng(0).normal(size=96)
+        scan = counted_scan(parallel(turn(90), offset=offset), gain=gain)
+        Path(name).unlink()
+        tomosplit.save_scan(name, replace(scan, geometry=replace(scan.geometry, axis_offset=None)))
+    assert not tomosplit.reconstruct(tomosplit.load("a.h5")).fitted.get("rings")
+    Path("recipe.json").write_text(Recipe(axis_offset=7).to_json())
+    done = command("reconstruct", "a.h5", "b.h5", "--each", "--recipe", "recipe.json", "-o", "{}-r.h5")
+    assert "All scans get these corrections: rings" in done.stderr
+    first, second = (tomosplit.load_result(f"{name}-r.h5") for name in "ab")
+    assert first.recipe == second.recipe
+    assert first.steps == second.steps
+    assert [first.fitted["axis_offset"], second.fitted["axis_offset"]] == pytest.approx([-2, 1.5], abs=0.2)
+
+
+def test_a_series_carries_its_model_on_and_resumes_only_what_is_unchanged(folder):
+    def run(**settings):
+        order = batch.Order((Path("a.h5"), Path("b.h5")), Path("{}-r.h5"), Recipe(steps=2, **settings), Description())
+        return [series._try_to_fulfil(each, silent) for each in series.one_order_each(order, carry_model=True)]
+
+    assert all(receipt.worked for receipt in run())
+    assert Path(tomosplit.load_result("b-r.h5").recipe.model).read_bytes() == tomosplit.load_result("a-r.h5").model
+    assert all("up to date" in receipt.lines[0] for receipt in run())
+    assert all("exists" in receipt.lines[0] for receipt in run(seed=1))
+    os.utime("b.h5", (0, 0))
+    assert [receipt.worked for receipt in run()] == [True, False]

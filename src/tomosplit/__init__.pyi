@@ -2,6 +2,7 @@ from . import analysis, pipeline, reports, runs, simulation
 from .analysis.concentrations.estimates import concentrations
 from .analysis.measuring import measure
 from .data import Channels, Geometry, Grid, Interferometer, Result, Roi, Scan, Stepping, Volume
+from .denoising.stacks.method import denoise_stack
 from .errors import InputError
 from .execution.progress import Cancelled, StopTraining, Update
 from .io import from_array, load, load_result, load_rois, load_stack, save, save_rois, save_scan
@@ -29,6 +30,7 @@ __all__ = [
     "compare",
     "concentrations",
     "denoise",
+    "denoise_stack",
     "from_array",
     "load",
     "load_result",

@@ -34,7 +34,7 @@ class Description(Settings):
         None, "layout", "Axes", "The array's axes in order, from energy, step, contrast, theta, y and x."
     )
     quantity: Literal["counts", "transmission", "line_integral", "differential_phase", "visibility_ratio"] | None = (
-        setting(None, "layout", "Kind of data", "What the values are. line_integral is -log of the transmission.")
+        setting(None, "layout", "Values", "What the values are. line_integral is -log of the transmission.")
     )
     contrasts: str | None = setting(
         None,
@@ -124,6 +124,16 @@ class Description(Settings):
     )
     g0_g1_mm: float | None = setting(
         None, "stepping", "G0 to G1", "In mm, needed for a sample in front of G1.", "g0-g1", gt=0
+    )
+
+    reconstructed: bool | None = setting(
+        None, "stack", "Reconstructed", "The data are slices that were reconstructed elsewhere, not projections."
+    )
+    factor: float | None = setting(
+        None, "stack", "Factor to 1/cm", "For slices: what their values are multiplied by to give 1/cm.", gt=0
+    )
+    voxel_mm: float | None = setting(
+        None, "stack", "Voxel size", "For slices: the voxel's edge in mm, if not the file's.", "voxel-size", gt=0
     )
 
     def given(self) -> dict:

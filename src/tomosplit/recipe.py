@@ -217,6 +217,10 @@ class Recipe(Settings):
         """With what a run chose for one scan as fixed settings, for another run on that same scan."""
         return self.changed(**{name: value for name, value in fitted.items() if name in type(self).model_fields})
 
+    def for_another_scan(self) -> Self:
+        """Without the axis, which is never in quite the same place twice."""
+        return self.without(["axis_offset"])
+
     def with_corrections(self, on: bool) -> Self:
         """Each correction automatic or off, whatever a run chose before."""
         switches = self.settings("corrections") + [item for item in self.settings("grating") if item.kind is bool]

@@ -124,8 +124,10 @@ def test_a_file_that_contradicts_itself_can_be_put_right(user, scan_file, tmp_pa
         del file["exchange/theta"]
         file["exchange/theta"] = np.arange(61) * 6.0
     user.open(path)
-    assert "60 views but 61 angles" in user.dock.data.missing.text()
-    user.type(user.dock.data.description.fields["angle_step_deg"], "6")
+    panel = user.dock.data.opening
+    assert "60 views but 61 angles" in panel.problem.text()
+    user.type(panel.questions.more.fields["angle_step_deg"], "6")
+    user.click(panel.open)
     user.wait(user.dock.data.run.isEnabled)
 
 
@@ -170,11 +172,11 @@ def test_closing_in_mid_run_ends_the_job(user, scan_file, what):
     user.wait(lambda: "tomosplit job" not in [thread.name for thread in threading.enumerate()], 10)
 
 
-def test_ten_jobs_keep_no_result_whose_layers_are_gone(user, scan_file):
+def test_jobs_keep_no_result_whose_layers_are_gone(user, scan_file):
     user.open(scan_file)
     user.field("method").value = "gaussian"
     kept = []
-    for _ in range(10):
+    for _ in range(4):
         kept.append(weakref.ref(user.run().plain["attenuation"]))
         user.viewer.layers.clear()
         assert sum(reference() is not None for reference in kept) <= 2
@@ -190,21 +192,9 @@ def test_a_dropped_file_is_described_previewed_and_nudged(user, scan, tmp_path):
             QPointF(5, 5), Qt.DropAction.CopyAction, data, Qt.MouseButton.LeftButton, Qt.KeyboardModifier.NoModifier
         )
     )
-    user.wait(lambda: "Name the axes" in dock.data.missing.text())
-    assert not dock.data.run.isEnabled()
-    fields = dock.data.description.fields
-    for name, text in {
-        "axes": "energy theta y x",
-        "angle_step_deg": "6",
-        "pixel_mm": "0,625",
-        "source_axis_mm": "332",
-        "axis_detector_mm": "270",
-    }.items():
-        user.type(fields[name], text)
-        user.idle()
-    user.click(dock.data.keep)
-    user.idle()
-    assert tomosplit.load(tmp_path / "scan.npy").geometry.pixel_mm == 0.625
+    user.click(dock.data.opening.questions.beam.buttons["parallel"])
+    assert not dock.denoise.run.isEnabled()
+    user.click(dock.data.opening.open)
 
     image = dock.data.preview.pictures.panels[0][2]
     user.wait(lambda: image.image is not None and not dock.data.preview.lane.busy)

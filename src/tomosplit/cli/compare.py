@@ -24,7 +24,7 @@ from .terminal import progress_bar, tell, wrote
 @click.option("--reference", type=PATH, help="A high-dose result on the same grid. Default: held-out views.")
 @click.option("--rois", type=PATH, help="ROIs for SD, CNR and spectra.")
 @options_for(Recipe)
-@options_for(Description)
+@options_for(Description, without=options.STACK_SETTINGS)
 def compare(
     scans: tuple[Path, ...],
     output: Path | None,

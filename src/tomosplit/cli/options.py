@@ -1,6 +1,6 @@
 """Options that derive from the recipe and the description."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -16,6 +16,8 @@ F = TypeVar("F", bound=Callable[..., Any])
 PATH = click.Path(path_type=Path)
 RECONSTRUCTION = ("selection", "grid", "axis", "corrections", "response", "grating", "device")
 
+STACK_SETTINGS = {item.name for item in Description.settings("stack")}
+
 scans = click.argument("scans", nargs=-1, required=True, type=PATH)
 overwrite = click.option("--overwrite", is_flag=True, help="Replace an output that exists.")
 recipe_file = click.option(
@@ -24,11 +26,13 @@ recipe_file = click.option(
 scanner = click.option("--scanner", metavar="NAME", help="Describe the file as saved by info --save-scanner.")
 
 
-def options_for(settings: type[Settings], *groups: str) -> Callable[[F], F]:
+def options_for(settings: type[Settings], *groups: str, without: Container[str] = ()) -> Callable[[F], F]:
     """An option that was not typed is None, so that it leaves a recipe's or a file's value alone."""
 
     def decorate(command: F) -> F:
         for item in reversed(settings.settings(*groups)):
+            if item.name in without:
+                continue
             has_default = item.default is not None and item.kind is not bool
             shown = f"{item.description} Default: {item.default}." if has_default else item.description
             name = f"--{item.option}/--no-{item.option}" if item.kind is bool else f"--{item.option}"

@@ -57,7 +57,7 @@ def running(command: Any) -> Any:
 
 @running
 @options_for(Recipe, *RECONSTRUCTION)
-@options_for(Description)
+@options_for(Description, without=options.STACK_SETTINGS)
 def reconstruct(**values: Any) -> None:
     """Correct and reconstruct a scan. Several files are its channels."""
     _run(denoising=False, **values)
@@ -65,10 +65,11 @@ def reconstruct(**values: Any) -> None:
 
 @running
 @click.option("--reference", type=PATH, help="A high-dose result, by which msd and block-unet pick their weights.")
+@click.option("--carry-model", is_flag=True, help="With --each: start each scan from the model of the one before.")
 @options_for(Recipe)
-@options_for(Description)
+@options_for(Description, without={"voxel_mm"})
 def denoise(**values: Any) -> None:
-    """Reconstruct and denoise a scan. Several files are its channels."""
+    """Reconstruct and denoise a scan, or denoise reconstructed slices. Several files are its channels."""
     _run(denoising=True, **values)
 
 
@@ -81,16 +82,20 @@ def _run(
     each: bool,
     scheduler: str | None,
     reference: Path | None = None,
+    carry_model: bool = False,
     **values: Any,
 ) -> None:
     from ..execution import cluster
     from ..runs.batch import Order, fulfil
-    from ..runs.series import fulfil_each, one_order_each
+    from ..runs.series import fulfil_each, one_order_each, with_same_corrections
 
+    if carry_model and (scheduler or not each):
+        raise InputError("--carry-model needs scans that run one after another. Use it with --each, on one machine.")
+    settings = options.recipe_from(recipe, values)
     order = Order(
         scans,
         output,
-        options.recipe_from(recipe, values),
+        settings.for_another_scan() if each and values["axis_offset"] is None else settings,
         options.description_from(values),
         denoising,
         overwrite,
@@ -103,7 +108,9 @@ def _run(
             tell(fulfil(order, progress, client and cluster.slab_runner(client)))
             return
         failed = 0
-        for worked, lines in fulfil_each(one_order_each(order), progress, client):
+        orders, corrections = with_same_corrections(one_order_each(order, carry_model), progress, client)
+        tell([f"All scans get these corrections: {', '.join(corrections)}."] * bool(corrections))
+        for worked, lines in fulfil_each(orders, progress, client):
             tell(lines)
             failed += not worked
     if failed:

@@ -61,6 +61,11 @@ class Result(Mapping[str, Volume]):
         """Whether it is a stack that was reconstructed elsewhere, of which nobody knows how."""
         return not (self.diagnostics or self.denoised or self.steps)
 
+    @property
+    def is_stack(self) -> bool:
+        """Whether it began as reconstructed slices, denoised since or not."""
+        return self.is_imported or bool(self.description.get("reconstructed"))
+
     def __getitem__(self, contrast: str) -> Volume:
         return (self.denoised or self.plain)[contrast]
 

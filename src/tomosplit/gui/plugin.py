@@ -35,7 +35,7 @@ def read(path: str | list[str]) -> list[Any]:
         scan = load(paths)
         options = {"name": scan.name, "rgb": False, "axis_labels": ("channel", "view", "row", "column")}
         return [(scan.data, options, "image")]
-    workbench_of(viewer).session.open(paths)
+    workbench_of(viewer).session.open_with_others(paths)
     return [(None,)]
 
 

@@ -55,9 +55,8 @@ def _describe_scan(scan: Scan) -> list[str]:
 def describe_proposal(proposal: Proposal) -> str:
     options = {item.name: item.option for item in Description.settings()}
     typed = " ".join(f"--{options[name]} {shlex.quote(str(value))}" for name, value in proposal.settings.items())
-    what = (
-        "reconstructed slices, for tomosplit measure" if proposal.kind == "slices" else f"{proposal.kind} projections"
-    )
+    slices = "reconstructed slices, for tomosplit measure or denoise --reconstructed"
+    what = slices if proposal.kind == "slices" else f"{proposal.kind} projections"
     return f"Likeliest, to be checked: {what}. {typed}".strip()
 
 

@@ -90,8 +90,9 @@ class Settled(NamedTuple):
 
 def role_title(result: Result, role: str) -> str:
     """What a volume is called. Nobody knows whether an imported stack was denoised."""
-    titles = {"denoised": "denoised", "plain": "FBP", "residual": "FBP minus denoised"}
-    return "imported" if result.is_imported else titles[role]
+    plain = "imported" if result.is_stack else "FBP"
+    titles = {"denoised": "denoised", "plain": plain, "residual": f"{plain} minus denoised"}
+    return plain if result.is_imported else titles[role]
 
 
 def map_title(name: str, volume: Volume) -> str:

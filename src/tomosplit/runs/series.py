@@ -1,6 +1,6 @@
 """Many scans with one recipe, each to an output of its own. Whatever befalls one, the others go on."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -9,14 +9,21 @@ from typing import Any, NamedTuple
 from ..errors import InputError, explain
 from ..execution import cluster
 from ..execution.isolation import each_isolated
-from ..execution.progress import Progress
-from ..io.outputs import check_spares
+from ..execution.progress import Progress, Update
+from ..io import load_result
+from ..io.outputs import check_spares, write_bytes
+from ..io.results.header import recipe_of
 from ..io.results.saving import files_per_contrast
 from ..io.scans.loading import input_files
-from .batch import Order, fulfil
+from ..recipe import Recipe
+from .agreement import findings_of, needed_by_any, open_switches
+from .batch import Order, digest, finished_header, fulfil
 
 # Which of these a scan gives is known only once it has run.
 CONTRASTS = ("attenuation", "delta", "dark_field", "electron_density")
+# Training steps from the last scan's model, unless the recipe gives them. More adapt further, and take longer.
+CARRIED_STEPS = 300
+CARRIED = ("model", "steps")
 
 
 class Receipt(NamedTuple):
@@ -26,33 +33,60 @@ class Receipt(NamedTuple):
     lines: list[str]
 
 
-def one_order_each(order: Order) -> list[Order]:
+def one_order_each(order: Order, carry_model: bool = False) -> list[Order]:
     """An order for each of the scans, with its name for {} in the output. Their folders are made.
 
     Before anything is written, it makes sure that no output is an input of any of the scans, or another output.
+    With `carry_model`, each scan starts from the model of the last one before it that has a result.
     """
-    orders = []
+    orders: list[Order] = []
     for scan in order.scans:
         output = Path(str(order.output).replace("{}", scan.absolute().stem))
-        orders.append(replace(order, scans=(scan.absolute(),), output=output.absolute()))
+        earlier = tuple(each.output for each in orders) * carry_model
+        orders.append(replace(order, scans=(scan.absolute(),), output=output.absolute(), earlier=earlier))
     outputs = [path for each in orders for path in (each.output, *files_per_contrast(each.output, CONTRASTS))]
     # Letter case does not count, as on some file systems it cannot.
     if len({str(path.resolve()).casefold() for path in outputs}) < len(outputs):
         raise InputError(
             "Several scans would share one output. Put {} in its name, and give the scans different names."
         )
-    check_spares(outputs, {*order.other_inputs, *(path for each in orders for path in _inputs(each))})
+    inputs = [{*order.other_inputs, *_inputs(each)} for each in orders]
+    check_spares([*outputs, *(_start_file(each) for each in orders if each.earlier)], set().union(*inputs))
     for each in orders:
         # A folder that cannot be made fails its own scan, with a message.
         with suppress(OSError):
             each.output.parent.mkdir(parents=True, exist_ok=True)
-    return orders
+    settings = order.recipe.to_json(), order.description.given(), order.denoising, carry_model
+    return [replace(each, stamp=digest(sorted(own), *settings)) for each, own in zip(orders, inputs)]
 
 
 def _inputs(order: Order) -> set[Path]:
     with suppress(InputError):
         return input_files(order.scans, order.described()[0])
     return input_files(order.scans, order.description)
+
+
+def with_same_corrections(
+    orders: Sequence[Order], progress: Progress, client: Any = None
+) -> tuple[list[Order], list[str]]:
+    """The orders with every correction switched on that any of their scans needs, and the titles of those."""
+    recipe, stage = orders[0].recipe, "Checking the scans"
+    if len(orders) < 2 or not open_switches(recipe):
+        return list(orders), []
+    findings: list[Mapping[str, Any]] = []
+
+    def report(update: Update) -> None:
+        progress(Update(stage, len(findings) / len(orders)))
+
+    if client:
+        findings += cluster.each(client, findings_of, orders, stage, progress, lambda _: {})
+    else:
+        for fitted in each_isolated(findings_of, orders, lambda _: {}, report):
+            findings.append(fitted)
+    needed = needed_by_any(recipe, findings)
+    agreed = recipe.changed(**dict.fromkeys(needed, True))
+    titles = [item.title.lower() for item in Recipe.settings() if item.name in needed]
+    return [replace(order, recipe=agreed) for order in orders], titles
 
 
 def fulfil_each(orders: Sequence[Order], progress: Progress, client: Any = None) -> Iterator[Receipt]:
@@ -65,9 +99,39 @@ def fulfil_each(orders: Sequence[Order], progress: Progress, client: Any = None)
 def _try_to_fulfil(order: Order, progress: Progress) -> Receipt:
     name = order.scans[0].name
     try:
-        return Receipt(True, [f"{name}: {line}" for line in fulfil(order, progress)])
+        return Receipt(True, [f"{name}: {line}" for line in _bring_up_to_date(order, progress)])
     except Exception as error:
         return Receipt(False, [f"{name} failed: {explain(error)}"])
+
+
+def _bring_up_to_date(order: Order, progress: Progress) -> list[str]:
+    if header := finished_header(order):
+        if recipe_of(header).without(CARRIED) == order.recipe.without(CARRIED):
+            return [f"{order.output.name} is up to date."]
+        if not order.overwrite:
+            raise InputError(f"{order.output.name} lacks a correction that another scan needs. Replace the results.")
+    try:
+        carried = _with_last_model(order)
+        return fulfil(carried, progress) if carried else fulfil(order, progress)
+    except InputError:
+        if not order.earlier:
+            raise
+    return ["The last scan's model did not fit, so this one was trained anew.", *fulfil(order, progress)]
+
+
+def _with_last_model(order: Order) -> Order | None:
+    """The model is kept beside the output, so that the result's recipe can be run again."""
+    last = next((path for path in reversed(order.earlier) if path.exists()), None)
+    if last is None or not (model := load_result(last).model):
+        return None
+    file = _start_file(order)
+    if not (file.exists() and file.read_bytes() == model):
+        write_bytes(file, model, overwrite=True)
+    return replace(order, recipe=order.recipe.changed(model=str(file), steps=order.recipe.steps or CARRIED_STEPS))
+
+
+def _start_file(order: Order) -> Path:
+    return order.output.with_name(f"{order.output.name}.start.safetensors")
 
 
 def _killed(order: Order) -> Receipt:

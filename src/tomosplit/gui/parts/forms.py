@@ -1,6 +1,6 @@
 """Forms that derive from the recipe and the description."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -13,18 +13,33 @@ from ...recipe import Setting
 from .widgets import button, row
 
 FILE_SETTINGS = {"flat", "dark", "energies", "bin_edges", "angles", "step_positions", "model", "calibration"}
-CHOICE_TITLES = {"X:1": "Predict one split from the rest (X:1)", "1:X": "Predict the rest from one split (1:X)"}
+CHOICE_TITLES = {
+    "X:1": "Predict one split from the rest (X:1)",
+    "1:X": "Predict the rest from one split (1:X)",
+    "line_integral": "line integrals, -log",
+    "differential_phase": "differential phase",
+    "visibility_ratio": "dark field, as visibility ratio",
+    "divergent": "fan or cone",
+}
+# By the last word of a setting's name.
+UNITS = {"mm": "mm", "um": "µm", "kev": "keV", "kv": "kV", "deg": "degrees"}
+UNITS |= {"energies": "keV", "edges": "keV", "angles": "degrees"}
 
 
 class Form(QWidget):
-    """An empty field stands for None. Values are checked by whoever builds the settings from them."""
+    """An empty field stands for None. Values are checked by whoever builds the settings from them.
+
+    `edited` comes with `changed`, and carries the values that differ from before.
+    """
 
     changed = Signal()
+    edited = Signal(dict)
 
     def __init__(self, settings: Sequence[Setting], unset: str = "auto"):
         super().__init__()
         self.settings, self.unset = {item.name: item for item in settings}, unset
         self.fields: dict[str, Any] = {}
+        self._holders: dict[str, QWidget] = {}
         self._reported: dict[str, Any] = {}
         self.rows = QFormLayout(self)
         self.rows.setContentsMargins(0, 0, 0, 0)
@@ -35,7 +50,9 @@ class Form(QWidget):
             native.setToolTip(item.description)
             if item.name in FILE_SETTINGS:
                 native = row(native, button("…", "Choose a file", partial(self._browse, field)))
-            self.rows.addRow(item.title, native)
+            unit = UNITS.get(item.name.rpartition("_")[2])
+            self.rows.addRow(f"{item.title} ({unit})" if unit else item.title, native)
+            self._holders[item.name] = native
         self.set({item.name: item.default for item in settings})
 
     def _field(self, item: Setting) -> Any:
@@ -67,8 +84,13 @@ class Form(QWidget):
 
     def _report(self) -> None:
         if (values := self.values()) != self._reported:
-            self._reported = values
+            before, self._reported = self._reported, values
             self.changed.emit()
+            self.edited.emit({name: value for name, value in values.items() if value != before.get(name)})
+
+    def show_only(self, names: Container[str]) -> None:
+        for name, holder in self._holders.items():
+            self.rows.setRowVisible(holder, name in names)
 
     def values(self) -> dict[str, Any]:
         values = {}
@@ -85,6 +107,7 @@ class Form(QWidget):
 
     def set(self, values: Mapping[str, Any]) -> None:
         """Show these of the form's values, without a signal."""
+        reported = self._reported
         self.blockSignals(True)
         for name in self.fields.keys() & values.keys():
             field, value = self.fields[name], values[name]
@@ -98,7 +121,8 @@ class Form(QWidget):
                 )
             else:
                 field.value = "" if value is None else value
-        self._reported = self.values()
+        # What is being typed in another field is still to be reported.
+        self._reported = reported | {name: value for name, value in self.values().items() if name in values}
         self.blockSignals(False)
 
     def set_length(self, name: str, length: int) -> None:

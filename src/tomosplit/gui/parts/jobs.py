@@ -25,7 +25,7 @@ def explain(error: BaseException) -> str:
 
 
 @dataclass(eq=False)
-class Request:
+class Errand:
     """A job that was asked for, and what its thread has said so far."""
 
     work: Callable[[Progress], Any]
@@ -67,7 +67,7 @@ class Lane(QObject):
 
     def __init__(self, parent: QObject):
         super().__init__(parent)
-        self._jobs: list[Request] = []
+        self._jobs: list[Errand] = []
         self._thread: threading.Thread | None = None
         self._timer = QTimer(self)
         self._timer.timeout.connect(self._poll)
@@ -80,7 +80,7 @@ class Lane(QObject):
 
     def submit(self, work: Callable[[Progress], Any], done: Callable[[Any], None]) -> None:
         _cancel(self._jobs)
-        self._jobs.append(Request(work, done))
+        self._jobs.append(Errand(work, done))
         self.busy_changed.emit(True)
         self._timer.start(QUICKEST_POLL_MS)
         self._start_next()
@@ -125,6 +125,6 @@ class Lane(QObject):
                 self.failed.emit(job.error)
 
 
-def _cancel(jobs: list[Request]) -> None:
+def _cancel(jobs: list[Errand]) -> None:
     for job in jobs:
         job.cancelled = True

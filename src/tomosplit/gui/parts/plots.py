@@ -1,6 +1,6 @@
 """Plots and pictures inside the dock. Their items are reused, because making them costs more than drawing."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -152,8 +152,10 @@ class Pictures(pg.GraphicsView):
         for title, _, _ in self.panels:
             title.setBrush(QColor(text))
 
-    def show_images(self, images: Mapping[str, np.ndarray], square: bool = True, shared: int = 4) -> None:
-        """The first `shared` images share the grey scale of the last of them."""
+    def show_images(
+        self, images: Mapping[str, np.ndarray], square: bool | Sequence[bool] = True, shared: int = 4
+    ) -> None:
+        """The first `shared` images share the grey scale of the last of them. `square` is for all, or each."""
         arrays, self.shown = list(images.values()), len(images)
         for index, (title, box, _) in enumerate(self.panels):
             title.setVisible(index < self.shown)
@@ -166,7 +168,7 @@ class Pictures(pg.GraphicsView):
                 box.enableAutoRange()
             item.setImage(image, levels=(low, high if high > low else low + 1))
             title.setText(name)
-            box.setAspectLocked(square)
+            box.setAspectLocked(square if isinstance(square, bool) else square[index])
         self._arrange()
 
     def resizeEvent(self, event: Any) -> None:

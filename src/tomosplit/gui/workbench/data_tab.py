@@ -5,18 +5,19 @@ from pathlib import Path
 
 from napari.layers import Image
 from qtpy.QtCore import Signal
-from qtpy.QtWidgets import QFileDialog, QMenu, QWidget
+from qtpy.QtWidgets import QFileDialog, QMenu, QStackedWidget, QWidget
 
-from ...description import Description, sidecar_path
-from ...io.summary import describe_survey
+from ...io.summary import describe_result, describe_survey
+from ..opening.panel import OpeningPanel
+from ..opening.reading import Reading
 from ..parts.dock import ViewerWidget
-from ..parts.forms import Form
-from ..parts.widgets import MainButton, button, folded, label, row, say, scrolling, stack
+from ..parts.files import FILES
+from ..parts.widgets import MainButton, button, folded, label, row, scrolling, stack
 from .data_preview import DataPreview
 from .session import Session
 
-FILES = "Scans and results (*.h5 *.hdf5 *.hdf *.nxs *.nx *.mat *.tif *.tiff *.npy *.npz *.hxt);;All files (*)"
-WELCOME = "Open a scan, or drop its files here. Several files become the channels of one scan."
+WELCOME = "Open projections or reconstructed slices, or drop their files here. Several files become channels."
+STACK = "Run denoises these slices, with their energy bins in place of the splits."
 
 
 class DataTab(QWidget):
@@ -28,6 +29,7 @@ class DataTab(QWidget):
         self.session, self.viewer = session, owner.viewer
         self.shape: tuple[int, ...] = ()
         self.open = button("Open…", "Choose a scan, the files of its channels, or a saved result", self._open_files)
+        self.folder = button("Folder…", "Choose a folder of frames or slices, or a Zarr", self._open_folder)
         self.more = button("More", "Recent files, and an image layer as the scan")
         self.menu = QMenu(self)
         self.menu.aboutToShow.connect(self._fill_menu)
@@ -37,14 +39,8 @@ class DataTab(QWidget):
             name: button(f"{name.title()} demo", tip, partial(self.demo_asked.emit, name))
             for name in ("spectral", "grating")
         }
-        self.summary, self.missing, self.preview = label(WELCOME), label(), DataPreview(session)
-        self.missing.setObjectName("error")
-        self.description = Form(Description.settings(), "as in the file")
-        self.description.changed.connect(lambda: session.describe(self.description.values()))
-        self.keep = button(
-            "Keep beside the data", "Save this description in a TOML file that is read with the scan", self._keep
-        )
-        self.describing = folded("Describe the file", self.description, self.keep)
+        self.summary, self.preview, self.opening = label(WELCOME), DataPreview(session), OpeningPanel()
+        self.describe = button("Describe the data…", "Change the axes, the geometry or the channels", self._describe)
         self.selection = session.form("selection")
         self.grating = folded("Grating", session.form("grating"))
         self.sections = stack(
@@ -55,27 +51,26 @@ class DataTab(QWidget):
             folded("Grid and filter", session.form("grid")),
         )
         self.run = MainButton("Run", "Denoise with the settings of the Denoise tab", self.run_asked.emit)
-        top = row(
-            self.open,
-            button("Folder…", "Choose a folder of TIFF or hxt files, or a Zarr", self._open_folder),
-            self.more,
-            *self.demos.values(),
-        )
-        body = scrolling(self.missing, self.preview, self.summary, self.describing, self.sections)
-        stack(self, top, body, self.run, grow=body, margin=4)
+        top = row(self.open, self.folder, self.more, *self.demos.values())
+        body = scrolling(self.preview, self.summary, self.describe, self.sections)
+        self.pages, self.overview = QStackedWidget(), stack(QWidget(), body, self.run, grow=body)
+        for page in (self.overview, self.opening):
+            self.pages.addWidget(page)
+        stack(self, top, self.pages, grow=self.pages, margin=4)
         session.opened.connect(self._opened)
+        session.asked.connect(self._ask)
         session.prepared_changed.connect(self._summarise)
+        self.opening.accepted.connect(session.adopt)
+        self.opening.abandoned.connect(lambda: self.pages.setCurrentWidget(self.overview))
+        self.opening.told.connect(session.told)
         self._opened()
 
-    def _folder(self) -> str:
-        return next((str(Path(entry[0]).parent) for entry in self.session.recent()), "")
-
     def _open_files(self) -> None:
-        if paths := QFileDialog.getOpenFileNames(self, "Open a scan", self._folder(), FILES)[0]:
+        if paths := QFileDialog.getOpenFileNames(self, "Open a scan", self.session.last_folder(), FILES)[0]:
             self.session.open_chosen(paths)
 
     def _open_folder(self) -> None:
-        if path := QFileDialog.getExistingDirectory(self, "Open a folder", self._folder()):
+        if path := QFileDialog.getExistingDirectory(self, "Open a folder", self.session.last_folder()):
             self.session.open([path])
 
     def _fill_menu(self) -> None:
@@ -93,20 +88,21 @@ class DataTab(QWidget):
                 lambda checked=False, paths=paths: self.session.open(paths, True)
             )
 
-    def _keep(self) -> None:
-        values = self.description.values()
-        self.session.write(sidecar_path(self.session.paths), lambda: Description().changed(**values).to_toml().encode())
+    def _ask(self, reading: Reading, is_open: bool = False) -> None:
+        self.pages.setCurrentWidget(self.opening)
+        self.opening.begin(reading, is_open)
+
+    def _describe(self) -> None:
+        if self.session.reading:
+            self._ask(self.session.reading, is_open=True)
 
     def _opened(self) -> None:
-        scan, survey = self.session.scan, self.session.survey
-        self.describing.setVisible(survey is not None)
-        self.keep.setEnabled(bool(self.session.paths))
+        scan = self.session.scan
+        self.opening.end()
+        self.pages.setCurrentWidget(self.overview)
+        self.describe.setVisible(self.session.reading is not None)
         for widget in (self.preview, self.sections):
             widget.setVisible(scan is not None)
-        if survey:
-            self.description.set(dict(survey.description))
-            if scan is None:
-                self.describing.expand(animate=False)
         if scan and scan.data.shape != self.shape:
             self.shape = scan.data.shape
             for name, length in zip(("channel_range", "row_range", "column_range"), (self.shape[0], *self.shape[2:])):
@@ -115,9 +111,11 @@ class DataTab(QWidget):
         self._summarise()
 
     def _summarise(self) -> None:
-        scan, survey, prepared = self.session.scan, self.session.survey, self.session.prepared
-        lines = describe_survey(survey) if survey else ["A simulated scan."] if scan else [WELCOME]
+        scan, reading, prepared = self.session.scan, self.session.reading, self.session.prepared
+        lines = ["A simulated scan."] if scan else [WELCOME]
+        if slices := self.session.stack:
+            lines = [*describe_result(slices)[1:], STACK]
+        elif reading and reading.survey:
+            lines = describe_survey(reading.survey)
         lines += list(prepared.notes[len(prepared.scan.notes) :]) if prepared else []
-        missing = [line for line in lines if line.startswith("Missing")]
-        say(self.missing, "\n".join(missing) or (survey.conflict if survey else ""))
-        self.summary.setText("\n".join(line for line in lines if not line.startswith(("Missing", "Scan"))))
+        self.summary.setText("\n".join(line for line in lines if not line.startswith("Scan")))

@@ -26,6 +26,8 @@ from .compare_box import CompareBox
 from .footer import duration
 from .session import Session
 
+STACK_METHOD = "a U-Net that learns the noise from what the energy bins of these slices do not share"
+
 
 class DenoiseTab(QWidget):
     finished = Signal(object)
@@ -34,7 +36,7 @@ class DenoiseTab(QWidget):
         super().__init__()
         self.session, self.viewer = session, regions.viewer
         self.history: list[Update] = []
-        self.last: tuple[Scan, Recipe, WeakSet[Shown]] | None = None
+        self.last: tuple[Scan | Result, Recipe, WeakSet[Shown]] | None = None
         self.model: bytes | None = None
         self.about, self.stale = label(), label()
         self.stale.setObjectName("error")
@@ -68,19 +70,21 @@ class DenoiseTab(QWidget):
         session.prepared_changed.connect(self.refresh)
 
     def start(self, rois: tuple[Roi, ...] = ()) -> None:
-        scan, recipe = self.session.scan, self.session.recipe(complain=True)
+        scan, recipe = self.session.scan or self.session.stack, self.session.recipe(complain=True)
         if not (scan and recipe) or self.session.obstacle():
             return
 
         earlier = self._denoised_already(scan, recipe)
 
         def work(progress: Progress) -> list[LayerData]:
-            if earlier:
+            if earlier and isinstance(scan, Scan):
                 check_bath(scan, recipe)
                 changed = earlier.recipe.changed(**recipe.model_dump(include=DERIVING))
                 return result_layers(with_derived(replace(earlier, recipe=changed, rois=rois), scan))
             load_pipeline()
             load_methods()
+            if isinstance(scan, Result):
+                return result_layers(tomosplit.denoise_stack(scan, recipe, progress))
             return result_layers(replace(tomosplit.pipeline.denoise(scan, recipe, progress), rois=rois))
 
         def done(layers: list[LayerData]) -> None:
@@ -93,7 +97,7 @@ class DenoiseTab(QWidget):
         self.live.hide()
         self.session.lane.submit(work, done)
 
-    def _denoised_already(self, scan: Scan, recipe: Recipe) -> Result | None:
+    def _denoised_already(self, scan: Scan | Result, recipe: Recipe) -> Result | None:
         """The last result, if only the bath or the energy has changed since, which needs no training."""
         if self.last is None or self.last[0] is not scan or self.last[1] == recipe:
             return None
@@ -120,14 +124,15 @@ class DenoiseTab(QWidget):
     def refresh(self) -> None:
         recipe, prepared = self.session.recipe(), self.session.prepared
         if recipe:
-            text = METHODS[recipe.method].text
+            text = STACK_METHOD if self.session.stack else METHODS[recipe.method].text
             self.about.setText(f"{text[0].upper()}{text[1:]}.")
             if prepared:
                 seconds, memory = tomosplit.runs.estimates.estimate(prepared, recipe)
                 self.about.setText(
                     f"{self.about.text()}\nRoughly {duration(seconds)} on two cores, and {memory / 1e9:.1f} GB."
                 )
-        self._mark_stale(self.last is not None and self.last[0] is self.session.scan and self.last[1] != recipe)
+        data = self.session.scan or self.session.stack
+        self._mark_stale(self.last is not None and self.last[0] is data and self.last[1] != recipe)
 
     def _mark_stale(self, stale: bool) -> None:
         say(self.stale, "The settings have changed since the last result." * stale)

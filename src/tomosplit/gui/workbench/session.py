@@ -1,8 +1,6 @@
 """The open scan and the settings, which the tabs share."""
 
-import re
 from collections.abc import Callable, Sequence
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -18,13 +16,14 @@ from ...errors import InputError
 from ...execution.progress import Progress, Update
 from ...io.inputs import fingerprint
 from ...io.outputs import write_bytes
-from ...io.scans.assembly import Survey
 from ...recipe import Recipe
 from ...reports.view import View
+from ..opening.reading import Reading, Source, first_reading
+from ..parts.files import in_order
 from ..parts.forms import Form
 from ..parts.jobs import Lane
 from ..parts.warming import load_methods, load_pipeline
-from ..parts.widgets import later
+from ..parts.widgets import later, pause
 from ..viewer.layers import LayerData, result_layers
 
 MOST_RECENT = 8
@@ -37,10 +36,12 @@ LIVE_SETTINGS = {"axis_offset", "reverse_rotation", "filter", "cutoff"}
 class Session(QObject):
     """`lane` runs the long jobs, and `checking` keeps `prepared` in step with the settings.
 
-    Opening a scan and writing a small file have lanes of their own, so that neither ends a run.
+    Opening a scan and writing a small file have lanes of their own, so that neither ends a run. What is open is
+    a `scan` or a `stack` of slices. `asked` carries a reading that waits for the user.
     """
 
     opened = Signal()
+    asked = Signal(object)
     prepared_changed = Signal()
     recipe_changed = Signal()
     result_opened = Signal(object)
@@ -52,14 +53,15 @@ class Session(QObject):
         self.lane, self.opening, self.filing, self.checking, self.warming = (Lane(self) for _ in range(5))
         for lane in (self.filing, self.checking):
             lane.failed.connect(self.failed)
-        self.paths: list[Path] = []
-        self.survey: Survey | None = None
+        self.reading: Reading | None = None
         self.scan: Scan | None = None
+        self.stack: Result | None = None
         self.prepared: tomosplit.pipeline.Prepared | None = None
         self.forms: list[Form] = []
-        self._reread: Callable[[Description], Survey] | None = None
+        self._dropped: list[str] = []
+        self._drop_ended = pause(self, 100, self._open_dropped)
         self._checked: Recipe | None = None
-        self.came_with_result = self._wants_scan = False
+        self.came_with_result = self.is_asking = self._wants_scan = False
         self._settled = QSignalDebouncer(parent=self)
         self._settled.setTimeout(250)
         self._settled.triggered.connect(self._prepare)
@@ -95,32 +97,49 @@ class Session(QObject):
     def recent(self) -> list[list[str]]:
         return [entry.split("\n") for entry in self.store.value("recent", [], list)]
 
+    def last_folder(self) -> str:
+        return next((str(Path(entry[0]).parent) for entry in self.recent()), "")
+
     def remember(self, files: Sequence[Path]) -> None:
         """Put a scan or a result at the top of the recent list."""
         entries = ["\n".join(entry) for entry in [[str(file.absolute()) for file in files], *self.recent()]]
         self.store.setValue("recent", list(dict.fromkeys(entries))[:MOST_RECENT])
 
-    def open(self, paths: Sequence[str | Path], with_scan: bool = False) -> None:
-        """A result brings its scan along if no other is open, or if `with_scan`."""
+    def open(self, paths: Sequence[str | Path], with_scan: bool | None = None) -> None:
+        """Unless `with_scan` says otherwise, a result brings its scan along if no other is open."""
         files = [Path(path).absolute() for path in paths]
 
-        def read(progress: Progress) -> tuple[Survey, str] | list[LayerData]:
+        def read(progress: Progress) -> tuple[Reading, str] | list[LayerData]:
             progress(Update(f"Reading {files[0].name}", 0))
             if io.is_result(files[0]):
                 return result_layers(io.load_result(files[0]))
-            return io.loading.survey_to_correct(files, io.loading.stored_description(files)), fingerprint(files[0])
+            return first_reading(Source(files[0].name, tuple(files))), fingerprint(files[0])
 
-        def done(found: tuple[Survey, str] | list[LayerData]) -> None:
+        def done(found: tuple[Reading, str] | list[LayerData]) -> None:
             self.remember(files)
             if isinstance(found, tuple):
-                survey, key = found
+                reading, key = found
                 self.store.setValue(f"scans/{key}", "\n".join(map(str, files)))
-                self._adopt(survey.scan, survey, partial(io.loading.survey_to_correct, files), files)
+                self._offer(reading)
             else:
-                self._wants_scan = with_scan or self.survey is self.scan is None
+                is_empty = not (self.scan or self.stack or self.is_asking)
+                self._wants_scan = is_empty if with_scan is None else with_scan
                 self.result_opened.emit(found)
 
         self.opening.submit(read, done)
+
+    def _offer(self, reading: Reading) -> None:
+        """Data that say everything are opened, and of others the user is asked."""
+        if reading.is_usable and not reading.asked:
+            self.adopt(reading)
+        else:
+            self._adopt(None, is_asking=True)
+            self.asked.emit(reading)
+
+    def adopt(self, reading: Reading) -> None:
+        self._adopt(reading.data, reading)
+        if stack := self.stack:
+            self.opening.submit(lambda _: result_layers(stack), self.result_opened.emit)
 
     def scan_names(self, result: Result) -> tuple[str, ...]:
         """The names of the files that a result was made from. A result holds no folders, which may be private."""
@@ -132,35 +151,42 @@ class Session(QObject):
     def reopen_scan(self, result: Result) -> None:
         """Look for an opened result's scan where this dock last saw it and beside the result, and take its settings."""
         wanted, self._wants_scan = self._wants_scan, False
-        if not (wanted and result.fingerprint and (names := self.scan_names(result))) or result.is_imported:
+        if not (wanted and result.fingerprint and (names := self.scan_names(result))) or result.is_stack:
             return
         last_seen = [Path(path) for path in self.store.value(f"scans/{result.fingerprint}", "", str).splitlines()]
         beside = [result.sources[0].parent / Path(name).name for name in names]
 
-        def read(progress: Progress) -> tuple[list[Path], Survey] | None:
+        def read(progress: Progress) -> Reading | None:
             for files in (last_seen, beside):
                 if files and all(map(Path.exists, files)) and fingerprint(files[0]) == result.fingerprint:
-                    return files, io.loading.survey_to_correct(files, Description().changed(**result.description))
+                    reading = first_reading(Source(names[0], tuple(files)), Description().changed(**result.description))
+                    return reading if reading.is_usable and not reading.asked else None
             return None
 
-        def done(found: tuple[list[Path], Survey] | None) -> None:
+        def done(found: Reading | None) -> None:
             if found is None:
                 self.told.emit(f"Its scan {names[0]} was not found. To run again, open it under Data.")
                 return
-            files, survey = found
-            self._adopt(survey.scan, survey, partial(io.loading.survey_to_correct, files), files, True)
+            self._adopt(found.data, found, with_result=True)
             self.set_settings(dict(result.recipe))
-            self.told.emit(f"Its scan {files[0].name} and its settings are open too.")
+            self.told.emit(f"Its scan {found.source.files[0].name} and its settings are open too.")
 
         self.opening.submit(read, done)
 
     def open_chosen(self, paths: Sequence[str]) -> None:
-        """Files that were picked or dropped come in no order, so they are put in that of their names and numbers."""
-        self.open(sorted(paths, key=lambda path: re.sub(r"\d+", lambda digits: digits[0].zfill(20), path.casefold())))
+        self.open(in_order(paths))
+
+    def open_with_others(self, paths: Sequence[str]) -> None:
+        """napari hands over the files of one drop one by one, and they belong together."""
+        self._dropped += paths
+        self._drop_ended.start()
+
+    def _open_dropped(self) -> None:
+        paths, self._dropped = self._dropped, []
+        self.open_chosen(list(dict.fromkeys(paths)))
 
     def open_array(self, array: Any, name: str) -> None:
-        reread = partial(io.loading.survey_array, array, name)
-        self.opening.submit(lambda _: reread(Description()), lambda found: self._adopt(found.scan, found, reread))
+        self.opening.submit(lambda _: first_reading(Source(name, array=array)), self._offer)
 
     def open_scan(self, make: Callable[[], Scan], then: Callable[[], None] = lambda: None) -> None:
         def work(progress: Progress) -> Scan:
@@ -173,33 +199,22 @@ class Session(QObject):
 
         self.opening.submit(work, done)
 
-    def describe(self, values: dict[str, Any]) -> None:
-        """Read the same data again with another description. Until that works there is no scan to run on."""
-        if (reread := self._reread) is None:
-            return
-        self.scan = None
-        self._prepare()
-        self.opening.submit(
-            lambda _: reread(Description().changed(**values)),
-            lambda found: self._adopt(found.scan, found, reread, self.paths),
-        )
-
     def write(self, path: Path, content: Callable[[], bytes]) -> None:
         """A small file, which the user has agreed to replace if it exists."""
-        inputs = self.scan.sources if self.scan else ()
+        inputs = data.sources if (data := self.scan or self.stack) else ()
         self.filing.submit(
             lambda _: write_bytes(path, content(), True, inputs), lambda _: self.told.emit(f"Wrote {path}")
         )
 
     def _adopt(
-        self, scan: Scan | None, found: Survey | None = None, reread: Callable[[Description], Survey] | None = None,
-        paths: Sequence[Path] = (), with_result: bool = False,
+        self, data: Scan | Result | None, reading: Reading | None = None, with_result: bool = False,
+        is_asking: bool = False,
     ) -> None:  # fmt: skip
-        self.came_with_result = with_result
-        if reread is None or reread is not self._reread:
+        if not (reading and self.reading and reading.source is self.reading.source):
             for form in self.forms:
                 form.set({item.name: item.default for item in Recipe.settings(*OWN_GROUPS)})
-        self.scan, self.survey, self._reread, self.paths = scan, found, reread, list(paths)
+        self.came_with_result, self.is_asking, self.reading = with_result, is_asking, reading
+        self.scan, self.stack = (None, data) if isinstance(data, Result) else (data, None)
         self._checked = self.prepared = None
         self.opened.emit()
         self.recipe_changed.emit()
@@ -235,4 +250,4 @@ class Session(QObject):
         """Why nothing can be run now, if so."""
         if self.lane.busy or self.opening.busy:
             return "a job is running"
-        return "" if self.scan else "describe the file first" if self.survey else "open a scan first"
+        return "" if self.scan or self.stack else "answer under Data first" if self.is_asking else "open a scan first"

@@ -69,6 +69,8 @@ class SplitsTab(QWidget):
             self.lane.submit(lambda _: tomosplit.runs.preview.split_preview(prepared, *place), self._show)
         else:
             self.lane.cancel()
+            if self.session.stack:
+                self.verdict.setText("Slices have no views to split. Their energy bins stand in for the splits.")
 
     def _show(self, preview: "tomosplit.runs.preview.SplitPreview") -> None:
         self.views.begin("", "")

@@ -15,6 +15,7 @@ from ...execution.hardware import may_have_gpu
 from ..inspect.inspect import Inspect
 from ..parts.dock import ViewerWidget
 from ..parts.widgets import label, later, stack
+from ..series.tab import SeriesTab
 from ..viewer.layers import SAMPLE, LayerData, shown_by
 from .data_tab import DataTab
 from .denoise_tab import DenoiseTab
@@ -28,11 +29,13 @@ class Workbench(ViewerWidget):
     def __init__(self, napari_viewer: Any):
         super().__init__(napari_viewer)
         self.session = session = Session(self)
-        self.header, self.footer, self.tabs = label(), Footer(session.lane, session.opening), QTabWidget()
+        self.header, self.tabs = label(), QTabWidget()
         self.inspect = Inspect(self.viewer)
         self.data, self.splits = DataTab(session, self), SplitsTab(session)
         self.denoise, self.export = DenoiseTab(session, self.inspect.regions), ExportTab(session, self.inspect)
-        for title in ("Data", "Splits", "Denoise", "Inspect", "Export"):
+        self.series = SeriesTab(session, self.inspect)
+        self.footer = Footer(session.lane, session.opening, self.series.values.lane, self.series.lane)
+        for title in ("Data", "Splits", "Denoise", "Inspect", "Export", "Series"):
             self.tabs.addTab(getattr(self, title.lower()), title)
         stack(self, self.header, self.tabs, self.footer, grow=self.tabs, margin=2)
         self.setAcceptDrops(True)
@@ -101,15 +104,24 @@ class Workbench(ViewerWidget):
         self.denoise.refresh()
         self.session.reopen_scan(result)
 
+    def _title(self) -> str:
+        if scan := self.session.scan:
+            return f"{scan.name}: {scan.describe()}"
+        if slices := self.session.stack:
+            volume = slices["attenuation"]
+            return f"{slices.name}: {volume.channels.describe()}, {' x '.join(map(str, volume.shape[1:]))} voxels"
+        return "Say what these data are, and check the pictures" if self.session.is_asking else "No scan is open"
+
     def _update(self) -> None:
         session = self.session
         device = next(form.values()["device"] for form in session.forms if "device" in form.fields)
         device = device if device != "auto" else "GPU if it works" if may_have_gpu() else "CPU"
-        text = f"{session.scan.name}: {session.scan.describe()}" if session.scan else "No scan is open"
-        self.header.setText(f"{text}. Device: {device}".replace(" x ", "\N{NO-BREAK SPACE}x\N{NO-BREAK SPACE}"))
+        self.header.setText(
+            f"{self._title()}. Device: {device}".replace(" x ", "\N{NO-BREAK SPACE}x\N{NO-BREAK SPACE}")
+        )
         for tab in (self.data, self.splits, self.denoise):
             tab.run.block(session.obstacle())
-        self.denoise.compare.start.setEnabled(not session.obstacle())
+        self.denoise.compare.start.setEnabled(not session.obstacle() and session.scan is not None)
         for demo in self.data.demos.values():
             demo.setEnabled(not session.lane.busy)
         self.export.export.block(
@@ -122,5 +134,6 @@ class Workbench(ViewerWidget):
 
     def dropEvent(self, event: QDropEvent | None) -> None:
         if event:
-            self.session.open_chosen([url.toLocalFile() for url in event.mimeData().urls() if url.isLocalFile()])
+            take = self.series.add if self.tabs.currentWidget() is self.series else self.session.open_chosen
+            take([url.toLocalFile() for url in event.mimeData().urls() if url.isLocalFile()])
             event.acceptProposedAction()

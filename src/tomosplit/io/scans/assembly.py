@@ -43,6 +43,8 @@ class Survey:
     def require(self) -> Scan:
         if self.scan is None:
             requests = " ".join(self.requests())
+            if "angles" in self.missing and not self.contents.flats:
+                requests += " Reconstructed slices need none of these: use measure, or denoise --reconstructed."
             raise InputError(self.conflict or f"{self.contents.path.name} does not say everything. {requests}")
         return self.scan
 
@@ -53,8 +55,11 @@ def assemble(contents: Contents, description: Description, facts: Facts) -> Surv
     if contents.data is None:
         survey.missing["dataset"] = f"Choose a dataset from {contents.name_datasets()}"
         return survey
-    if contents.is_reconstructed and "theta" not in facts.get("axes", ""):
-        survey.conflict = f"{contents.path.name} holds reconstructed slices, not projections. Use tomosplit measure."
+    if facts.get("reconstructed", contents.is_reconstructed and "theta" not in facts.get("axes", "")):
+        survey.conflict = (
+            f"{contents.path.name} holds reconstructed slices, not projections. "
+            "Use tomosplit measure, or tomosplit denoise --reconstructed."
+        )
         return survey
     if not {"quantity", "contrasts"} & set(facts) and (contents.flats or contents.data.values.dtype.kind in "iu"):
         facts = facts | {"quantity": "counts"}

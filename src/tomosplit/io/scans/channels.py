@@ -11,6 +11,7 @@ from ...data import Channels, Scan
 from ...description import ENERGY_SETTINGS
 from ...errors import InputError
 from ..text.lists import in_kev
+from .axes import LIMITS
 from .contents import picked
 from .facts import Facts
 
@@ -18,6 +19,7 @@ from .facts import Facts
 LEVEL = re.compile(r"(\d+(?:\.\d+)?)(?:-[\d.]+)?[_ ]?(kev|kvp?)(?![a-z])", re.I)
 # Bins meet if their edges agree to this many keV.
 MEETING_KEV = 1e-3
+REORDERED = "The channels were put in order of energy."
 
 
 class Arrangement(NamedTuple):
@@ -34,9 +36,7 @@ def labelled_channels(labels: Sequence[str], count: int) -> Channels:
 
 def arrange(channels: Channels, facts: Facts) -> Arrangement:
     """Reorder the channels, then give them energies and names. Energies in no order are put in rising order."""
-    order = (
-        _parse_order(facts["channel_order"], len(channels)) if "channel_order" in facts else np.arange(len(channels))
-    )
+    order = parse_order(facts["channel_order"], len(channels)) if "channel_order" in facts else np.arange(len(channels))
     names = _parse_names(facts["channel_names"], len(order)) if "channel_names" in facts else None
     notes: tuple[str, ...] = ()
     if ENERGY_SETTINGS & set(facts):
@@ -45,7 +45,7 @@ def arrange(channels: Channels, facts: Facts) -> Arrangement:
         if np.any(steps > 0) and np.any(steps < 0):
             rising = np.argsort(energies)
             order, energies, names = order[rising], energies[rising], names and tuple(names[k] for k in rising)
-            edges, notes = None if edges is None else np.sort(edges), ("The channels were put in order of energy.",)
+            edges, notes = None if edges is None else np.sort(edges), (REORDERED,)
         channels = Channels.from_energies(energies, edges)
     elif channels.energies_kev is None:
         channels = Channels(tuple(channels.labels[index] for index in order))
@@ -72,7 +72,7 @@ def rearranged(scan: Scan, arrangement: Arrangement) -> Scan:
     )
 
 
-def _parse_order(text: str, count: int) -> np.ndarray:
+def parse_order(text: str, count: int = LIMITS["channels"]) -> np.ndarray:
     words = text.replace(",", " ").replace(";", " ").split()
     order = [int(word) for word in words if word.isdecimal() and len(word) < 9 and int(word) < count]
     if not order or len(set(order)) < len(words):

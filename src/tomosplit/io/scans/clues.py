@@ -43,7 +43,7 @@ def thumbnail_of(values: Any, leading: tuple[slice, ...] = ()) -> np.ndarray:
     return small.astype(float)
 
 
-class Trial(NamedTuple):
+class Candidate(NamedTuple):
     """Two axes taken as (view, column). `plane` is the thumbnail's mean over the others, as line integrals."""
 
     views: int
@@ -52,7 +52,7 @@ class Trial(NamedTuple):
     is_intensity: bool
 
     @classmethod
-    def of(cls, thumbnail: np.ndarray, views: int, columns: int) -> "Trial":
+    def of(cls, thumbnail: np.ndarray, views: int, columns: int) -> "Candidate":
         planes = np.moveaxis(thumbnail, (views, columns), (-2, -1))
         planes = planes.reshape(-1, *planes.shape[-2:])
         profile = planes.mean(axis=(0, 1))

@@ -13,7 +13,7 @@ import numpy as np
 from ...description import Description
 from ..inputs import reading
 from .axes import FIRST_AXES, labelled
-from .clues import THUMBNAIL, Trial, is_one_picture, is_stepped, spectral_change, thumbnail_of
+from .clues import THUMBNAIL, Candidate, is_one_picture, is_stepped, spectral_change, thumbnail_of
 from .contents import UNKNOWN, Contents, Frames
 from .loading import read_parts
 from .stacks import stack_axes
@@ -67,14 +67,16 @@ def _propose(contents: Contents, kind: Kind | None) -> Proposal:
         return Proposal(kind or "spectral")
     with reading(contents.path):
         thumbnail = thumbnail_of(frames.values)
-    trials = [Trial.of(thumbnail, views, columns) for views, columns in permutations(long, 2)]
+    candidates = [Candidate.of(thumbnail, views, columns) for views, columns in permutations(long, 2)]
     best = min(
-        [trial for trial in trials if _is_possible(trial, frames)] or trials,
-        key=lambda trial: trial.imbalance * UNUSUAL ** ((trial.columns != long[-1]) + (trial.views > trial.columns)),
+        [candidate for candidate in candidates if _is_possible(candidate, frames)] or candidates,
+        key=lambda candidate: (
+            candidate.imbalance * UNUSUAL ** ((candidate.columns != long[-1]) + (candidate.views > candidate.columns))
+        ),
     )
 
     settings: dict[str, Any]
-    if kind == "slices" or (kind is None and _are_slices(contents, frames, trials, best)):
+    if kind == "slices" or (kind is None and _are_slices(contents, frames, candidates, best)):
         kind, axes, settings = "slices", _slice_axes(frames, thumbnail), {}
     else:
         axes, settings = _projections(contents, frames, thumbnail, best, kind)
@@ -83,24 +85,24 @@ def _propose(contents: Contents, kind: Kind | None) -> Proposal:
     return Proposal(kind or ("grating" if is_grating else "spectral"), {"axes": named} | settings)
 
 
-def _is_possible(trial: Trial, frames: Frames) -> bool:
+def _is_possible(candidate: Candidate, frames: Frames) -> bool:
     """A file that holds a single image calls its rows y, though they may be views."""
     named = frames.axes or (UNKNOWN,) * len(frames.shape)
     may_be_views = ("theta",) if "theta" in named else (UNKNOWN, "y")
-    long_enough = min(frames.shape[trial.views], frames.shape[trial.columns]) >= THUMBNAIL // 2
-    return named[trial.views] in may_be_views and named[trial.columns] in ("x", UNKNOWN) and long_enough
+    long_enough = min(frames.shape[candidate.views], frames.shape[candidate.columns]) >= THUMBNAIL // 2
+    return named[candidate.views] in may_be_views and named[candidate.columns] in ("x", UNKNOWN) and long_enough
 
 
-def _are_slices(contents: Contents, frames: Frames, trials: list[Trial], best: Trial) -> bool:
+def _are_slices(contents: Contents, frames: Frames, candidates: list[Candidate], best: Candidate) -> bool:
     """Slices are square, as a rule, and show an object that ends on all four sides."""
     if contents.is_reconstructed or contents.flats or "theta" in (frames.axes or ()):
         return contents.is_reconstructed
     is_sinogram = best.imbalance < MOST_IMBALANCE
     if best.is_refraction or best.is_intensity:
         return not (is_sinogram or best.is_refraction) and frames.shape[-1] == frames.shape[-2]
-    square = [trial for trial in trials if frames.shape[trial.views] == frames.shape[trial.columns]]
+    square = [candidate for candidate in candidates if frames.shape[candidate.views] == frames.shape[candidate.columns]]
     # So does a compact sample on a square detector, but that comes round again.
-    if any(trial.imbalance > MOST_IMBALANCE for trial in square):
+    if any(candidate.imbalance > MOST_IMBALANCE for candidate in square):
         return not (is_sinogram and best.comes_round)
     return not is_sinogram
 
@@ -112,7 +114,7 @@ def _slice_axes(frames: Frames, thumbnail: np.ndarray) -> Sequence[str]:
 
 
 def _projections(
-    contents: Contents, frames: Frames, thumbnail: np.ndarray, best: Trial, kind: Kind | None
+    contents: Contents, frames: Frames, thumbnail: np.ndarray, best: Candidate, kind: Kind | None
 ) -> tuple[Sequence[str], dict[str, Any]]:
     axes = list(frames.axes or [UNKNOWN] * thumbnail.ndim)
     axes[best.views], axes[best.columns] = "theta", "x"
@@ -122,7 +124,7 @@ def _projections(
 
     for axis in left if kind != "spectral" and not set(axes) & set(FIRST_AXES) else ():
         entries = np.split(thumbnail, thumbnail.shape[axis], axis)
-        quantities = [_quantity(Trial.of(entry, best.views, best.columns), False) for entry in entries[:4]]
+        quantities = [_quantity(Candidate.of(entry, best.views, best.columns), False) for entry in entries[:4]]
         if len(entries) <= 3 and quantities.count("differential_phase") == 1:
             axes[axis], settings = "contrast", {"contrasts": _contrasts(quantities, [""] * len(entries))}
             break
@@ -139,7 +141,7 @@ def _projections(
     return ["y" if axis in left and name == UNKNOWN else name for axis, name in enumerate(axes)], settings
 
 
-def _spectral_axis(thumbnail: np.ndarray, best: Trial, left: list[int], has_rows: bool) -> int | None:
+def _spectral_axis(thumbnail: np.ndarray, best: Candidate, left: list[int], has_rows: bool) -> int | None:
     """Of the axes that are left, the one that is not the rows."""
 
     def evidence(axis: int) -> float:
@@ -150,10 +152,10 @@ def _spectral_axis(thumbnail: np.ndarray, best: Trial, left: list[int], has_rows
     return likeliest if has_rows or len(left) > 1 or evidence(likeliest) > 1 else None
 
 
-def _quantity(trial: Trial, is_counted: bool) -> str:
-    if trial.is_refraction and not is_counted:
+def _quantity(candidate: Candidate, is_counted: bool) -> str:
+    if candidate.is_refraction and not is_counted:
         return "differential_phase"
-    if trial.is_intensity:
+    if candidate.is_intensity:
         return "counts" if is_counted else "transmission"
     return "line_integral"
 

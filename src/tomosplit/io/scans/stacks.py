@@ -1,12 +1,14 @@
 """Open stacks of slices that were reconstructed elsewhere."""
 
+from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from ...data import Equipment, Result, Volume
 from ...data.arrays import joined
-from ...description import ENERGY_SETTINGS
+from ...description import ENERGY_SETTINGS, Description
 from ...errors import InputError
 from ...recipe import Recipe
 from ..inputs import loaded_if_small
@@ -30,11 +32,20 @@ def load_stack(paths: Paths, factor: float | None = None, voxel_mm: float | None
 def import_stack(paths: Paths, factor: float | None = None, voxel_mm: float | None = None, **settings: Any) -> Result:
     """The same as a result, which also has the stack's name, its files, and notes on what was assumed."""
     files = as_paths(paths)
-    description = stored_description(files).overridden(described(**settings))
-    together = read_together(Request(tuple(files), description.dataset, "stack"))
-    parts = (
-        [together] if together else [read_contents(Request((file,), description.dataset, "stack")) for file in files]
-    )
+    description = stored_description(files).overridden(described(factor=factor, voxel_mm=voxel_mm, **settings))
+    return stack_of(read_stack_parts(files, description), description, files)
+
+
+def read_stack_parts(files: Sequence[Path], description: Description) -> list[Contents]:
+    """One for a file, a folder or a numbered series, and else one for each file."""
+    if together := read_together(Request(tuple(files), description.dataset, "stack")):
+        return [together]
+    return [read_contents(Request((file,), description.dataset, "stack")) for file in files]
+
+
+def stack_of(parts: Sequence[Contents], description: Description, files: Sequence[Path] = ()) -> Result:
+    """Without `files`, the one part is an array in memory."""
+    factor = description.factor
     given, notes = given_facts(parts[0], description), [note for contents in parts for note in contents.notes]
 
     calibrated = len(parts) == 1 and bool(ENERGY_SETTINGS & set(given))
@@ -54,7 +65,7 @@ def import_stack(paths: Paths, factor: float | None = None, voxel_mm: float | No
     final = arrange(channels[0], given)
 
     unit = "HU" if frames[0].unit == "HU" else "uncalibrated"
-    voxel_mm = voxel_mm or _voxel_mm(frames[0], data.shape[1], notes)
+    voxel_mm = description.voxel_mm or _voxel_mm(frames[0], data.shape[1], notes)
     volume = Volume(loaded_if_small(picked(data, final.order)), final.channels, voxel_mm, unit)
     if factor and unit == "HU":
         notes.append(
@@ -63,11 +74,18 @@ def import_stack(paths: Paths, factor: float | None = None, voxel_mm: float | No
     return Result(
         {"attenuation": volume.rescaled(factor, unit="1/cm") if factor else volume},
         Recipe(),
-        name=files[0].stem,
+        name=_name([*files] or [parts[0].path]),
         sources=(*files, *sorted({path for contents in parts for path in contents.files})),
         notes=(*notes, *final.notes),
         fitted=stated_equipment(given, len(final.channels), Equipment()).record(),
+        description=description.given() | {"reconstructed": True},
     )
+
+
+def _name(files: Sequence[Path]) -> str:
+    """Several files go by their folder, since the first one's name is that of one bin or slice."""
+    first = files[0].absolute()
+    return (first.parent.name if len(files) > 1 else "") or first.stem
 
 
 def _frames(contents: Contents) -> Frames:

@@ -26,7 +26,7 @@ MOST_AXES = 4
 
 
 @dataclass(frozen=True, eq=False)
-class Column:
+class NameNumber:
     """The number at one place in every name. `labels` are each file's text for it, where that is worth showing."""
 
     values: np.ndarray
@@ -88,7 +88,7 @@ def number_files(names: Mapping[Path, str], with_levels: bool) -> Numbering:
     return numbering
 
 
-def _column(matches: Sequence[re.Match]) -> Column:
+def _column(matches: Sequence[re.Match]) -> NameNumber:
     values = np.array([LEVELS.get(match[0].casefold(), match[0]) for match in matches], float)
     if all(match[0].startswith("-") for match in matches):
         values = -values
@@ -98,10 +98,10 @@ def _column(matches: Sequence[re.Match]) -> Column:
     labels = []
     if is_level or is_threshold or unit:
         labels = [f"{prefix[0] if prefix else ''}{match[0]}{unit[0] if unit else ''}" for match in matches]
-    return Column(values, bool(prefix or unit or is_level), bool(unit), bool(ANGLE_UNIT.match(after)), labels)
+    return NameNumber(values, bool(prefix or unit or is_level), bool(unit), bool(ANGLE_UNIT.match(after)), labels)
 
 
-def _axes(columns: list[Column], count: int, name: str) -> Sequence[Column]:
+def _axes(columns: list[NameNumber], count: int, name: str) -> Sequence[NameNumber]:
     """The most columns that place each file once on a full grid."""
     channels = [column for column in columns if column.is_channel and len(column.distinct) < count]
     candidates = list(columns)
@@ -124,16 +124,16 @@ def _restarted(counter: np.ndarray, channel: np.ndarray) -> np.ndarray:
     return counter - starts[groups]
 
 
-def _keys(columns: Sequence[Column]) -> set[tuple[float, ...]]:
+def _keys(columns: Sequence[NameNumber]) -> set[tuple[float, ...]]:
     return set(zip(*(column.values.tolist() for column in columns)))
 
 
-def _fill_grid(axes: Sequence[Column], count: int) -> bool:
+def _fill_grid(axes: Sequence[NameNumber], count: int) -> bool:
     return math.prod(len(axis.distinct) for axis in axes) == count == len(_keys(axes))
 
 
-def _why_no_grid(columns: list[Column], count: int, name: str) -> str:
-    axes: list[Column] = []
+def _why_no_grid(columns: list[NameNumber], count: int, name: str) -> str:
+    axes: list[NameNumber] = []
     for column in columns:
         if len(_keys([*axes, column])) > len(_keys(axes)):
             axes.append(column)
@@ -144,7 +144,7 @@ def _why_no_grid(columns: list[Column], count: int, name: str) -> str:
     return f"The series of {name} lacks the file numbered {', '.join(f'{n:g}' for n in absent)}. Restore it."
 
 
-def _may_be_angles(column: Column, axis: Column) -> bool:
+def _may_be_angles(column: NameNumber, axis: NameNumber) -> bool:
     is_counter = column.sparseness == 0 and np.array_equal(np.argsort(column.values), np.argsort(axis.values))
     return column.is_angle or (not is_counter and LEAST_SPAN_DEG <= np.ptp(column.values) <= MOST_SPAN_DEG)
 

@@ -1,0 +1,1 @@
+"""A queue of scans that share one recipe, and their one table."""
