@@ -24,16 +24,17 @@ UNKNOWN_MISFIT = 0.02
 class Decomposition:
     """Non-negative least squares against (channel, material) mass attenuation `coefficients` in cm2/g.
 
-    `weights` say how much each channel counts, and `noise` how noisy each is beside the others. `errors` is
-    (mode, channel, material): independent ways in which the coefficients may be wrong, each of one standard error.
-    `misfit` is the share by which spectra are known to stray from them, and `scatter` the mg/ml by which each material
-    is. `source` says where they came from.
+    `weights` say how much each channel counts, and `noise` and `hardening` how far each errs, in units of a typical
+    channel's noise. `errors` is (mode, channel, material): independent ways in which the coefficients may be wrong,
+    each of one standard error. `misfit` is the share by which spectra are known to stray from them, and `scatter` the
+    mg/ml by which each material is. `source` says where they came from.
     """
 
     names: tuple[str, ...]
     coefficients: np.ndarray
     weights: np.ndarray | float = 1.0
     noise: np.ndarray | float = 1.0
+    hardening: np.ndarray | float = 0.0
     errors: np.ndarray | None = None
     misfit: float = UNKNOWN_MISFIT
     scatter: np.ndarray | float = 0.0
@@ -61,7 +62,7 @@ class Decomposition:
     @property
     def precision(self) -> np.ndarray:
         """Each channel's weight in the least squares."""
-        return np.broadcast_to(self.weights / np.square(self.noise), len(self.coefficients))
+        return np.broadcast_to(self.weights / np.hypot(self.noise, self.hardening) ** 2, len(self.coefficients))
 
     def filters(self) -> np.ndarray:
         """(material, channel), which give mg/ml by plain least squares, and so may give less than none."""

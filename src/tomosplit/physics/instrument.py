@@ -60,6 +60,13 @@ class Spectra:
         losses = losses * (1 - 2 * self.pile_up * rate[:, :, None]) + by_rate[:, :, None] * losses.sum(axis=1)[:, None]
         return losses / self._piled_up(counts)[:, :, None]
 
+    def hardening(self, attenuation: np.ndarray, absorber: np.ndarray) -> np.ndarray:
+        """(channel, any): how the means of (energy, any) `attenuation` change behind a thin (energy,) line integral.
+
+        To first order, that is minus the covariance of the two over each channel's spectrum.
+        """
+        return (self.weights @ attenuation) * (self.weights @ absorber)[:, None] - self.weights * absorber @ attenuation
+
     def _piled_up(self, counts: np.ndarray) -> np.ndarray:
         """To first order in the count rate, two photons are lost and one is counted at the sum of their energies."""
         rate = counts.sum(axis=-1, keepdims=True)
@@ -74,6 +81,9 @@ class Instrument(ABC):
 
     @abstractmethod
     def spectra(self, values: Values) -> Spectra: ...
+
+    def usual_spectra(self) -> Spectra:
+        return self.spectra({parameter.name: parameter.usual for parameter in self.parameters})
 
 
 class Fixed(Instrument):

@@ -18,7 +18,7 @@ from ..composition.identify import identify_elements
 from ..composition.unmixing import has_spectra
 from ..decomposition import MOST_MATERIALS, Decomposition
 from .noise import spectral_volume, weighted_for
-from .stacks import fit_stack
+from .stacks import LEAST_ERROR, fit_stack, hardening
 from .vials import VialCalibration
 
 # Among a result's fitted values: a detector that was fitted to the volume and not undone, or None if none fits.
@@ -99,13 +99,11 @@ def _by_detector(result: Result, names: tuple[str, ...]) -> Decomposition:
             return replace(tabulated, errors=np.zeros((0, *tabulated.coefficients.shape)))
         errors = (_seen_by_usual_detector(result, names) - tabulated.coefficients)[None]
         return replace(tabulated, errors=errors, source="tabulated values, for an unknown detector")
-    seen, errors = detector.effective_coefficients(names, channels)
     if "detector" not in result.fitted:
-        source = FITTED_TO_VOLUME
-        return weighted_for(Decomposition(names, seen, errors=errors, misfit=detector.misfit, source=source), result)
+        return weighted_for(_as_seen(detector, names, channels), result)
 
     # The correction adds (true - seen) x the amounts that it infers, so an error in what is seen also errs those.
-    bounds = detector.bounds_kev(channels)
+    bounds, errors = detector.bounds_kev(channels), detector.effective_coefficients(names, channels)[1]
     own_seen = detector.effective_coefficients(detector.materials, channels)[0]
     roots = np.sqrt(np.ones(len(channels)) if channels.open_beam is None else channels.open_beam)
     inferred = np.linalg.pinv(own_seen * roots[:, None]) * roots
@@ -117,11 +115,27 @@ def _by_detector(result: Result, names: tuple[str, ...]) -> Decomposition:
     return weighted_for(corrected, result)
 
 
+def _as_seen(detector: Calibration, names: tuple[str, ...], channels: Channels) -> Decomposition:
+    """For values that were not corrected, in which the beam's hardening varies from place to place."""
+    seen, errors = detector.effective_coefficients(names, channels)
+    instrument = detector.instrument(detector.bounds_kev(channels))
+    spectra, cells, typical = instrument.spectra(detector.values), instrument.cells_kev, detector.typical_amounts
+    level = np.mean(spectra.weights @ mass_attenuation(detector.materials, cells) @ typical)
+    shifts = np.abs(hardening(spectra, cells, detector.materials) @ typical) / level
+    return Decomposition(
+        names,
+        seen,
+        hardening=shifts / LEAST_ERROR,
+        errors=np.concatenate([errors, [hardening(spectra, cells, names)]]),
+        misfit=detector.misfit,
+        source=FITTED_TO_VOLUME,
+    )
+
+
 def _seen_by_usual_detector(result: Result, names: Sequence[str]) -> np.ndarray:
     """Where the data cannot show the detector, a usual one's difference from the tables is the standard error."""
     counter = Counter(result["attenuation"].channels.bounds_kev(), Equipment.of(result.fitted))
-    spectra = counter.spectra({parameter.name: parameter.usual for parameter in counter.parameters})
-    return spectra.weights @ mass_attenuation(names, counter.cells_kev)
+    return counter.usual_spectra().weights @ mass_attenuation(names, counter.cells_kev)
 
 
 def _edge_elements(materials: Sequence[str], channels: Channels) -> list[str]:

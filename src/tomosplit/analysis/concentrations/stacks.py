@@ -1,14 +1,20 @@
 """Fit a detector to volumes that were reconstructed without regard to it.
 
 A voxel's spectrum is then mu_b = sum_m concentration_m sum_E w_b(E) mu_m(E). That is the model of a ray in the limit of
-a thin sample, so the same fit serves. The sample's own hardening of the beam becomes part of the fitted filter.
+a thin sample, so the same fit serves. The sample's mean hardening of the beam becomes part of the fitted filter.
+How that varies from place to place is an error, which is largest in the softest channels.
 """
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from ...data import Equipment, Volume
+from ...physics.counters import ROUGH_KEV, Counter
+from ...physics.fitting.fit import Problem, evaluate
+from ...physics.instrument import Spectra
+from ...physics.materials import mass_attenuation
 from ...physics.fitting import calibrating
 from ...physics.fitting.calibrating import LEAST_CHANNELS, Evidence, Verdict
 from ...physics.fitting.pooling import Pooling
@@ -26,8 +32,10 @@ HALF_SIDE = 8
 AIR_SHARE = 0.1
 # This share of the sample's voxels is used: those in the most even surroundings.
 EVEN_SHARE = 0.5
-# Hardening differs from place to place, so no mean spectrum is taken to be more precise than this share.
+# Streaks differ from place to place, so no mean spectrum is taken to be more precise than this share.
 LEAST_ERROR = 0.003
+# The line integrals through a sample's voxels differ by about this much. Higher trusts the softest channels less.
+DEPTH_SPREAD = 0.3
 
 
 def fit_stack(
@@ -41,7 +49,20 @@ def fit_stack(
     evidence = Evidence(samples, pooling, equipment, None, pause, expected=tuple(elements))
     if calibrating.is_ideal(evidence.ideal_fit(extras=False)):
         return Verdict(is_ideal=True)
-    return calibrating.weighed(*calibrating.fit_counter(evidence), evidence)
+    materials = calibrating.materials_for(elements, len(pooling))
+    usual = evaluate(Problem(Counter(pooling.bounds_kev, equipment), samples, materials))
+    changes = hardening(usual.spectra, usual.problem.instrument.cells_kev, materials)
+    errors = np.hypot(1 / samples.weights, usual.explanation.amounts.clip(min=0) @ changes.T)
+    evidence = replace(evidence, samples=replace(samples, weights=1 / errors))
+    # There is no flat to vouch for the thresholds.
+    return calibrating.weighed(*calibrating.fit_counter(evidence, None, ROUGH_KEV), evidence)
+
+
+def hardening(spectra: Spectra, cells_kev: np.ndarray, materials: Sequence[str]) -> np.ndarray:
+    """(channel, material): how the cm2/g differ in a voxel that lies one DEPTH_SPREAD of water deeper."""
+    water = mass_attenuation(["water"], cells_kev)[:, 0]
+    absorber = DEPTH_SPREAD * water / np.median(spectra.weights @ water)
+    return spectra.hardening(mass_attenuation(materials, cells_kev), absorber)
 
 
 def _samples(volume: Volume, pooling: Pooling) -> Samples | None:

@@ -32,23 +32,14 @@ def passing_through(amounts: np.ndarray, attenuation: np.ndarray) -> np.ndarray:
     return np.exp(np.clip(-amounts @ attenuation.T, -60, 3))
 
 
-def explain(
-    samples: Samples,
-    spectra: Spectra,
-    attenuation: np.ndarray,
-    present: np.ndarray | bool = True,
-    start: np.ndarray | None = None,
-) -> Explanation:
-    """Weighted least squares by Gauss-Newton steps. `attenuation` is (energy, material) in cm2/g.
-
-    `present` says which materials each sample may hold.
-    """
+def explain(samples: Samples, spectra: Spectra, attenuation: np.ndarray, start: np.ndarray | None = None) -> Explanation:
+    """Weighted least squares by Gauss-Newton steps. `attenuation` is (energy, material) in cm2/g."""
     weights, count = samples.weights, attenuation.shape[1]
     amounts = np.zeros((len(weights), count)) if start is None else start
     for _ in range(MOST_ROUNDS):
         passing = passing_through(amounts, attenuation)
         residual = weights * (samples.values - spectra.line_integrals(passing))
-        slopes = spectra.slopes(passing, attenuation) * np.expand_dims(np.atleast_2d(present), 1)
+        slopes = spectra.slopes(passing, attenuation)
         design = weights[:, :, None] * slopes
         information = design.mT @ design
         information += np.eye(count) * (1e-10 * information + 1e-30)

@@ -8,7 +8,7 @@ import numpy as np
 
 from ...data import Equipment
 from ..calibration import Calibration
-from ..counters import MOST_COMPARATORS, ROUGH_KEV, Counter, MeasuredCounter, MeasuredResponse
+from ..counters import EQUALISED_KEV, MOST_COMPARATORS, ROUGH_KEV, Counter, MeasuredCounter, MeasuredResponse
 from ..instrument import Fixed, Instrument, Spectra
 from ..materials import mass_attenuation
 from ..tables import LIGHT_MATERIALS
@@ -96,7 +96,9 @@ def unexplained(misfit: float) -> Verdict:
     return Verdict(note=f"{note} Check the energies, and the tube's voltage.")
 
 
-def fit_counter(evidence: Evidence, response: MeasuredResponse | None = None) -> tuple[Fit, Calibration]:
+def fit_counter(
+    evidence: Evidence, response: MeasuredResponse | None = None, threshold_error_kev: float = EQUALISED_KEV
+) -> tuple[Fit, Calibration]:
     """Unusual detectors are tried only if the usual one fits badly."""
     bounds, equipment = evidence.pooling.bounds_kev, evidence.equipment
     if response:
@@ -104,8 +106,9 @@ def fit_counter(evidence: Evidence, response: MeasuredResponse | None = None) ->
         return fit, calibration_from(fit, kind="measured", equipment=equipment, response=response)
 
     usual = replace(equipment, sensor=equipment.sensor or "CdTe")
-    best = evidence.best_fit(Counter(bounds, usual))
-    others = [] if equipment.sensor else [Counter(bounds, replace(equipment, sensor=name)) for name in ("GaAs", "Si")]
+    best = evidence.best_fit(Counter(bounds, usual, threshold_error_kev))
+    sensors = () if equipment.sensor else ("GaAs", "Si")
+    others = [Counter(bounds, replace(equipment, sensor=name), threshold_error_kev) for name in sensors]
     others += [Counter(bounds, usual, ROUGH_KEV)] if len(bounds) <= MOST_COMPARATORS else []
     if best.excess > 2 * best.chance or (_flat_misfit(best) or 0) > FLAT_TOLERANCE:
         evidence.pause()

@@ -33,7 +33,6 @@ class Problem:
     instrument: Instrument
     samples: Samples
     materials: tuple[str, ...]
-    present: np.ndarray | bool = True
 
     @cached_property
     def attenuation(self) -> np.ndarray:
@@ -140,7 +139,7 @@ def evaluate(problem: Problem, scores: np.ndarray | None = None, amounts: np.nda
     scores = np.zeros(len(problem.instrument.parameters)) if scores is None else scores
     spectra = problem.instrument.spectra(problem.values(scores))
     return Fit(
-        problem, scores, spectra, explain(problem.samples, spectra, problem.attenuation, problem.present, amounts)
+        problem, scores, spectra, explain(problem.samples, spectra, problem.attenuation, amounts)
     )
 
 

@@ -16,8 +16,10 @@ MOST_ELEMENTS = 6
 TRIAL_ROUNDS = 3
 # A contrast agent is tried first if it explains this share of what the best candidate does.
 AGENT_SHARE = 0.7
-# The cost of naming an element that is no common agent: 2 log of the odds against it. Higher favours the agents.
+# The cost of naming an element that is no contrast agent: 2 log of the odds against it. Higher favours the agents.
 RARITY = 8.0
+# So many agents are common enough to stand without a trial of their neighbours.
+COMMON_AGENTS = 3
 # A misfit under this share of the line integrals is within the tables' own accuracy, and needs no further element.
 TABLE_ACCURACY = 1e-3
 # An element in a few samples stands out by this many standard deviations in one of them.
@@ -91,14 +93,12 @@ class _Search:
         ]
         kept = evaluate(replace(self.problem, materials=(*others, name)), fit.scores)
         trials = [kept, *(self.trial([*others, rival], without) for rival in rivals)]
-        best = min(
-            trials, key=lambda each: cost(each, fit) + RARITY * len(set(each.problem.materials) - set(CONTRAST_AGENTS))
-        )
+        best = min(trials, key=lambda each: cost(each, fit) + _rarity(each.problem.materials[-1]))
         return best if _is_needed(best, without) or _stands_out(evidence[name], without) else without
 
     def _confusable(self, name: str) -> list[str]:
         """Elements whose edge an error of the thresholds, or the bins' width, could put where this one's is."""
-        if name in CONTRAST_AGENTS or name not in self.edged:
+        if name in CONTRAST_AGENTS[:COMMON_AGENTS] or name not in self.edged:
             return []
         top = float(self.bounds_kev.max())
         distances = {other: abs(main_edge_kev(other, top) - main_edge_kev(name, top)) for other in self.edged}
@@ -108,6 +108,11 @@ class _Search:
             *[other for other in nearest if other in CONTRAST_AGENTS and distances[other] < reach][:2],
             *nearest[:2],
         ]
+
+
+def _rarity(name: str) -> float:
+    """The agent in place n is taken to be used 1 / n as often as the first."""
+    return 2 * np.log(CONTRAST_AGENTS.index(name) + 1) if name in CONTRAST_AGENTS else RARITY
 
 
 def _ranked(scores: dict[str, float]) -> list[str]:
