@@ -106,6 +106,10 @@ def usual_density(name: str) -> float:
     return _named(name.partition("@")[0])[1] or np.inf
 
 
+def is_calcium_mineral(name: str) -> bool:
+    return "Ca" in _named(name.partition("@")[0].strip())[0]
+
+
 def same_material(name: str, other: str) -> bool:
     """Such as water and H2O. Names that no table knows are the same only if they are spelt alike."""
     return _named(name.partition("@")[0].strip())[0] == _named(other.partition("@")[0].strip())[0]

@@ -8,6 +8,9 @@ The terms are the photopeak, the charge that is left when some is shared, and th
 count too. Above a K edge of the sensor, a share `escape` of the photons loses a K photon of energy K, and reads as
 D(t, E - K). A share `recount` of those K photons is counted in another pixel, as D(t, K). Of the sensor's two
 elements, the heavier emits the `heavier_share` of them.
+
+Narrow bins also show a `shoulder`: a share of the photopeak that has lost a little charge, to traps or between
+pixels whose charges were added up. It is a broader peak below the main one.
 """
 
 import numpy as np
@@ -19,6 +22,8 @@ from .sensor import Sensor
 FWHM_PER_SIGMA = 2.355
 # Parameters that change with energy have their stated value here.
 REFERENCE_KEV = 40.0
+# In wider bins a shoulder is like a coarser resolution.
+SHOULDER_BIN_KEV = 2.0
 
 
 def response_parameters(sensor: Sensor, bin_width_kev: float) -> tuple[Parameter, ...]:
@@ -39,7 +44,13 @@ def response_parameters(sensor: Sensor, bin_width_kev: float) -> tuple[Parameter
         Parameter("recount", 0.6, 0.35, 0, 1.5),
         Parameter("k_beta", 0.17, 0.1, 0, 0.4),
     )
-    return sharing + fluorescence * bool(sensor.fluorescence)
+    shoulder = (
+        Parameter("shoulder", 0, 0.25, 0, 0.9),
+        Parameter("shoulder_loss", 0.06, 0.04, 0.01, 0.2),
+        Parameter("shoulder_width", 0.6, 0.3, 0.1, 1.2),
+        Parameter("shoulder_slope", 1, 1.5, -1, 6),
+    )
+    return sharing + fluorescence * bool(sensor.fluorescence) + shoulder * (bin_width_kev < SHOULDER_BIN_KEV)
 
 
 def counted_above(thresholds_kev: np.ndarray, cells_kev: np.ndarray, sensor: Sensor, values: Values) -> np.ndarray:
@@ -51,7 +62,7 @@ def counted_above(thresholds_kev: np.ndarray, cells_kev: np.ndarray, sensor: Sen
     def deposit(kev: np.ndarray, variance: np.ndarray | float) -> np.ndarray:
         relative = kev / REFERENCE_KEV
         sigma = values["resolution_kev"] / FWHM_PER_SIGMA * relative ** values["resolution_slope"]
-        peak = scipy.special.ndtr((kev - thresholds) / np.sqrt(sigma**2 + variance))
+        peak = _photopeak(kev, thresholds, np.sqrt(sigma**2 + variance), values)
         tail = np.minimum(values["tail"] * relative ** values["tail_slope"], 1)
         needed = np.clip(thresholds / kev, 0, 1)
         shared, rest = 1 - needed ** np.exp(values["tail_log_power"]), 1 - needed
@@ -68,3 +79,15 @@ def counted_above(thresholds_kev: np.ndarray, cells_kev: np.ndarray, sensor: Sen
             elsewhere = values["recount"] * deposit(np.array([line_kev]), 0.0)
             counts[:, above] += share * lost * (left + elsewhere - whole[:, above])
     return counts
+
+
+def _photopeak(kev: np.ndarray, thresholds: np.ndarray, sigma: np.ndarray, values: Values) -> np.ndarray:
+    """The chance that a photon which shares no charge reads above a threshold."""
+    peak = scipy.special.ndtr((kev - thresholds) / sigma)
+    if not values.get("shoulder"):
+        return peak
+    loss = values["shoulder_loss"] * kev
+    lower = scipy.special.ndtr((kev - loss - thresholds) / np.hypot(sigma, values["shoulder_width"] * loss))
+    # Harder photons stop deeper, where more charge is trapped. The share levels off, as all then reach that depth.
+    share = values["shoulder"] * 2 / (1 + (REFERENCE_KEV / kev) ** values["shoulder_slope"])
+    return peak + np.minimum(share, 1) * (lower - peak)

@@ -103,7 +103,7 @@ def concentration_rows(result: Result, measurements: Sequence[Measurement], deco
         }.items():
             row |= _by_material(found.names, word, values)
         rows.append(
-            row | {"misfit (%)": 100 * found.misfit, "withheld": found.withheld, "coefficients": decomposition.source}
+            row | {"misfit (%)": 100 * found.misfit, "remark": found.remark, "coefficients": decomposition.source}
         )
     return rows
 

@@ -13,6 +13,7 @@ from ..instrument import Fixed, Instrument, Spectra
 from ..materials import mass_attenuation
 from ..tables import LIGHT_MATERIALS
 from ..voltages import TubeVoltages
+from .blanks import with_blanks
 from .fit import FLAT_BANDS, FLAT_TOLERANCE, Fit, Problem, cost, evaluate, fitted
 from .pooling import Pooling
 from .samples import Samples
@@ -102,7 +103,7 @@ def fit_counter(
     """Unusual detectors are tried only if the usual one fits badly."""
     bounds, equipment = evidence.pooling.bounds_kev, evidence.equipment
     if response:
-        fit = evidence.best_fit(MeasuredCounter(bounds, equipment, response))
+        fit = with_blanks(evidence.best_fit(MeasuredCounter(bounds, equipment, response)))
         return fit, calibration_from(fit, kind="measured", equipment=equipment, response=response)
 
     usual = replace(equipment, sensor=equipment.sensor or "CdTe")
@@ -117,7 +118,7 @@ def fit_counter(
             best = evidence.best_fit(rival.problem.instrument)
     assert isinstance(best.problem.instrument, Counter)
     equipment = replace(equipment, sensor=best.problem.instrument.sensor.name)
-    return best, calibration_from(best, kind="counter", equipment=equipment)
+    return best, calibration_from(with_blanks(best), kind="counter", equipment=equipment)
 
 
 def fit_voltages(evidence: Evidence) -> tuple[Fit, Calibration]:

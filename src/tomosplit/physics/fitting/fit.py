@@ -19,7 +19,7 @@ from .amounts import Explanation, explain
 from .samples import Samples
 
 # K: this many for each channel beyond the materials, up to a limit. More make the stated errors smaller.
-PATTERNS_PER_CHANNEL, MOST_PATTERNS = 3, 12
+PATTERNS_PER_CHANNEL, MOST_PATTERNS = 3, 30
 # How well the model can be expected to give the flat's spectrum, in each of so many bands. Lower trusts the tube more.
 FLAT_TOLERANCE, FLAT_BANDS = 0.02, 8
 # Derivatives are taken over this share of a parameter's spread.
@@ -33,6 +33,7 @@ class Problem:
     instrument: Instrument
     samples: Samples
     materials: tuple[str, ...]
+    present: np.ndarray | None = None
 
     @cached_property
     def attenuation(self) -> np.ndarray:
@@ -139,7 +140,7 @@ def evaluate(problem: Problem, scores: np.ndarray | None = None, amounts: np.nda
     scores = np.zeros(len(problem.instrument.parameters)) if scores is None else scores
     spectra = problem.instrument.spectra(problem.values(scores))
     return Fit(
-        problem, scores, spectra, explain(problem.samples, spectra, problem.attenuation, amounts)
+        problem, scores, spectra, explain(problem.samples, spectra, problem.attenuation, problem.present, amounts)
     )
 
 
@@ -161,6 +162,14 @@ def fitted(problem: Problem, start: np.ndarray | None = None, rounds: int = 20) 
     return fit
 
 
+def amount_errors(fit: Fit, information: np.ndarray) -> np.ndarray:
+    """(sample, material) standard errors, from the noise and from scores of this `information`."""
+    explanation = fit.explanation
+    by_scores = explanation.root @ explanation.directions.mT @ _Linearised(fit).changes
+    of_noise = np.sum(explanation.root**2, axis=2) * max(fit.chi_square / fit.problem.freedom, 1)
+    return np.sqrt(of_noise + np.sum(by_scores @ np.linalg.inv(information) * by_scores, axis=2))
+
+
 class _Linearised:
     """The residuals as linear functions of the scores, with the amounts' own changes projected out (Kaufman 1975)."""
 
@@ -171,9 +180,8 @@ class _Linearised:
         ]
         before = fit.spectra.line_integrals(explanation.passing)
         changes = np.stack([spectra.line_integrals(explanation.passing) - before for spectra in nudged], axis=2)
-        jacobian = explanation.unexplained(changes * problem.samples.weights[:, :, None] / NUDGE).reshape(
-            -1, len(nudged)
-        )
+        self.changes = changes * problem.samples.weights[:, :, None] / NUDGE
+        jacobian = explanation.unexplained(self.changes).reshape(-1, len(nudged))
         self.fit, self.curvature, self.gradient = fit, jacobian.T @ jacobian, explanation.residual.ravel() @ jacobian
         self.flat = problem.flat_residual(fit.spectra)
         self.flat_jacobian = np.stack([self.flat - problem.flat_residual(each) for each in nudged], axis=1) / NUDGE

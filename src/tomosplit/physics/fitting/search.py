@@ -7,6 +7,7 @@ import numpy as np
 
 from ..elements import CONTRAST_AGENTS, edge_lines, main_edge_kev
 from ..materials import mass_attenuation
+from ..tables import LIGHT_MATERIALS
 from .fit import Fit, Problem, cost, evaluate, fitted
 
 # Many channels can tell a third smooth curve: that of a plastic, or of a metal without an edge in range.
@@ -24,6 +25,8 @@ COMMON_AGENTS = 3
 TABLE_ACCURACY = 1e-3
 # An element in a few samples stands out by this many standard deviations in one of them.
 LOCAL_SIGNIFICANCE = 6.0
+# A ghost has under this share of the other elements' amounts, and follows them to within this share of its own.
+GHOST_SHARE, GHOST_SCATTER = 0.25, 0.4
 
 
 def with_elements(problem: Problem, bounds_kev: np.ndarray, pause: Callable[[], None], extras: bool = True) -> Fit:
@@ -76,11 +79,13 @@ class _Search:
         if fit.excess > 2 * fit.chance and fit.misfit > TABLE_ACCURACY:
             larger = self.trial([*fit.problem.materials, _ranked({k: v.sum() for k, v in evidence.items()})[0]], fit)
             # Among few channels, the first of two elements may gain little by itself.
-            if _is_needed(larger, fit) or (larger.gain_over(fit) > 1.5 and larger.problem.spare_channels > 1):
+            helps = _is_needed(larger, fit) or (larger.gain_over(fit) > 1.5 and larger.problem.spare_channels > 1)
+            if helps and not _is_ghost(larger):
                 return larger
         name = _ranked({k: v.max() for k, v in evidence.items()})[0]
         if _stands_out(evidence[name], fit):
-            return self.trial([*fit.problem.materials, name], fit)
+            larger = self.trial([*fit.problem.materials, name], fit)
+            return None if _is_ghost(larger) else larger
         return None
 
     def reconsidered(self, fit: Fit, name: str) -> Fit:
@@ -124,6 +129,16 @@ def _is_needed(larger: Fit, smaller: Fit) -> bool:
     spare, amounts = larger.problem.spare_channels, larger.explanation.amounts[:, -1]
     is_real = larger.problem.materials[-1] in SMOOTH_EXTRAS or np.sum(amounts * np.abs(amounts)) > 0
     return is_real and larger.gain_over(smaller) > 1.3 * ((spare + 1) / spare) ** 3
+
+
+def _is_ghost(fit: Fit) -> bool:
+    """Whether the last element only follows the others at a small share, as an error of the response would."""
+    amounts, is_element = fit.explanation.amounts, np.isin(fit.problem.materials[:-1], LIGHT_MATERIALS, invert=True)
+    if not is_element.any() or fit.problem.materials[-1] in SMOOTH_EXTRAS:
+        return False
+    shares = np.linalg.lstsq(amounts[:, :-1], amounts[:, -1])[0]
+    own, size = np.linalg.norm(amounts[:, -1] - amounts[:, :-1] @ shares), np.linalg.norm(amounts[:, -1])
+    return bool(own < GHOST_SCATTER * size and size < GHOST_SHARE * np.linalg.norm(amounts[:, :-1][:, is_element]))
 
 
 def _stands_out(evidence: np.ndarray, fit: Fit) -> bool:
