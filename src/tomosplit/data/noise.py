@@ -13,18 +13,28 @@ class PhotonCounts:
 
     `transmission` is (channel, view, row, column), and unlike its logarithm is unbiased at any count. `open_beam` is
     (channel, row, column), and zero in a channel that saw no beam. `logged` says that the file held line integrals.
-    `rescaling` is a factor for each ray that `transmission` includes, and the counted photons did not.
+
+    Undoing a detector's response changes the noise in two ways. `rescaling` is a factor for each ray that
+    `transmission` includes, and the counted photons did not. And as that factor follows the ray's own counts, the
+    Poisson noise of its line integrals is multiplied by the (channel, channel) `coupling`, which is a typical ray's.
     """
 
     transmission: Array
     open_beam: np.ndarray
     logged: bool = False
     rescaling: Array | None = None
+    coupling: np.ndarray | None = None
 
     @property
     def precision(self) -> Array:
-        """Proportional, within a channel, to one over a line integral's variance."""
-        return self.transmission
+        """Proportional, within a channel, to one over a line integral's variance: the share of photons that passed."""
+        if (rescaling := self.rescaling) is None:
+            return self.transmission
+        return LazyArray(self.transmission.shape, lambda box: self.transmission[box] / rescaling[box])
+
+    def coupled(self, noise: np.ndarray) -> np.ndarray:
+        """The (channel, ...) noise of the line integrals, from that of independent counts."""
+        return noise if self.coupling is None else np.tensordot(self.coupling, noise, 1)
 
     def line_integrals(self) -> LazyArray:
         """-log((counts + 1/2) / open beam), which is finite at zero counts and under 0.01 off from 3 counts up.

@@ -34,12 +34,15 @@ def detector_response(sinogram: Sinogram, context: Context) -> Corrected[Sinogra
         return Corrected(sinogram, verdict.note, {"ideal_detector": True} if verdict.is_ideal else {})
     calibration = _remembered(verdict.calibration, context)
     errors_kev = _threshold_errors(calibration, counts, sinogram.channels)
-    factors = _factors(calibration, counts, sinogram.channels, errors_kev, context)
+    open_beam = counts.open_beam.mean(axis=(1, 2), dtype=float)
+    linearisation = Linearisation.of(calibration, calibration.bounds_kev(sinogram.channels), open_beam)
+    factors = _factors(linearisation, counts, errors_kev, context)
 
     shape, before = factors.shape, sinogram.measured
     if sinogram.counts:
         transmission = LazyArray(shape, lambda box: before[box] * factors[box])
-        true = sinogram.with_counts(replace(counts, transmission=transmission, rescaling=factors))
+        noise = replace(counts, transmission=transmission, rescaling=factors, coupling=linearisation.coupling())
+        true = sinogram.with_counts(noise)
     else:
         true = replace(sinogram, values=LazyArray(shape, lambda box: before[box] - np.log(factors[box])))
     if calibration.effective_kev:
@@ -83,11 +86,10 @@ def _threshold_errors(calibration: Calibration, counts: PhotonCounts, channels: 
 
 
 def _factors(
-    calibration: Calibration, counts: PhotonCounts, channels: Channels, errors_kev: np.ndarray | None, context: Context
+    linearisation: Linearisation, counts: PhotonCounts, errors_kev: np.ndarray | None, context: Context
 ) -> Array:
     """What each ray's transmission is multiplied by. It is computed once, as the sinogram is read several times."""
-    shape, open_beam = counts.transmission.shape, counts.open_beam.mean(axis=(1, 2), dtype=float)
-    linearisation = Linearisation.of(calibration, calibration.bounds_kev(channels), open_beam)
+    shape = counts.transmission.shape
 
     def compute(band: slice, progress: Progress) -> np.ndarray:
         transmission, errors = counts.transmission[:, :, band], None if errors_kev is None else errors_kev[:, :, band]

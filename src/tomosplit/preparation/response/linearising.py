@@ -32,6 +32,8 @@ MOST_TERMS, MOST_DEGREE = 70, 5
 TRAINING_RAYS, FAR_SHARE, FAR_WEIGHT = 2000, 0.2, 0.03
 # Keeps a factor within float32.
 MOST_OFFSET = 40.0
+# Derivatives are taken over this much of a line integral, about a ray's noise.
+NUDGE = 0.01
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +41,7 @@ class Linearisation:
     """`sums` is (feature, window), and `limits` (2, feature, 1) the range of the features that was trained.
 
     `offsets` is (channel, term). `per_kev` is (2, channel, term): what a channel's lower or upper threshold adds to its
-    line integral when it is 1 keV too high.
+    line integral when it is 1 keV too high. `typical` are a typical ray's features.
     """
 
     windows: Pooling
@@ -49,6 +51,7 @@ class Linearisation:
     offsets: np.ndarray
     per_kev: np.ndarray | None
     window_shares: np.ndarray
+    typical: np.ndarray
 
     @classmethod
     def of(cls, calibration: Calibration, bounds_kev: np.ndarray, open_beam: np.ndarray) -> Self:
@@ -90,7 +93,18 @@ class Linearisation:
             quadratic = terms[: comb(len(sums) + 2, 2)]
             per_kev = (used * changes * weights @ np.linalg.pinv(quadratic * weights)).astype(np.float32)
         single = (each.astype(np.float32) for each in (sums, limits, offsets))
-        return cls(windows, width, *single, per_kev, window_shares.astype(np.float32))
+        middle = sums @ np.log(windows.members @ open_beam / window_counts)
+        return cls(windows, width, *single, per_kev, window_shares.astype(np.float32), middle)
+
+    def coupling(self) -> np.ndarray:
+        """(channel, channel): the derivative of a typical ray's corrected line integrals by its measured ones.
+
+        Where columns are summed, the part that acts on one ray is the smaller by their number.
+        """
+        nudges = NUDGE * np.eye(len(self.typical))
+        above, below = (self._offsets(self.typical[:, None] + sign * nudges) for sign in (1, -1))
+        slopes = (above - below) / (2 * NUDGE) @ self.sums @ self.window_shares
+        return (np.eye(len(slopes)) + slopes / self.width).astype(np.float32)
 
     def factors(self, transmission: np.ndarray, open_beam: np.ndarray, errors_kev: np.ndarray | None) -> np.ndarray:
         """What makes a (channel, view, row, column) transmission true, given each pixel's threshold errors."""
@@ -104,10 +118,13 @@ class Linearisation:
             lower, upper = ((side @ terms).reshape(transmission.shape) for side in self.per_kev)
             excess = lower * errors_kev[0, :, None] + upper * errors_kev[1, :, None]
             features -= self.sums @ self.window_shares @ np.reshape(excess, (len(transmission), -1))
-        # Beyond the limits, the offsets grow in proportion to the features.
+        offsets = self._offsets(features).reshape(transmission.shape)
+        return np.exp(np.clip(excess - offsets, -MOST_OFFSET, MOST_OFFSET))
+
+    def _offsets(self, features: np.ndarray) -> np.ndarray:
+        """(channel, ray). Beyond the limits, they grow in proportion to the features."""
         beyond = np.maximum(np.maximum(features / self.limits[0], features / self.limits[1]).max(axis=0), 1)
-        offsets = beyond * (self.offsets @ _terms(features / beyond, self.limits, _degree(len(features))))
-        return np.exp(np.clip(excess - offsets.reshape(transmission.shape), -MOST_OFFSET, MOST_OFFSET))
+        return beyond * (self.offsets @ _terms(features / beyond, self.limits, _degree(len(features))))
 
 
 def _windows(bounds_kev: np.ndarray, open_beam: np.ndarray, counts: np.ndarray, calibration: Calibration) -> Pooling:
