@@ -5,6 +5,8 @@ nav:
       - spectral.md
       - grating.md
   - your-data.md
+  - slices.md
+  - series.md
   - elements.md
   - trust.md
   - Methods:

@@ -1,17 +1,24 @@
-"""Make the manual's pictures: xvfb-run -s '-screen 0 1366x768x24' python scripts/screenshots.py"""
+"""Make the manual's pictures: xvfb-run -s '-screen 0 1366x768x24' python scripts/screenshots.py [NAME...]"""
 
 import os
+import sys
 import tempfile
 import time
+from dataclasses import replace
 from pathlib import Path
 
 os.environ["XDG_CONFIG_HOME"] = tempfile.mkdtemp()
 
 import napari
+import numpy as np
 from PIL import Image
 from qtpy.QtWidgets import QApplication
 
+import tomosplit
+from tomosplit import Roi
 from tomosplit.gui.launch import workbench_of
+from tomosplit.gui.parts.jobs import Lane
+from tomosplit.simulation import meat, specimen
 
 FOLDER = Path(__file__).parents[1] / "docs" / "images"
 
@@ -44,16 +51,25 @@ def tab(dock, widget):
     return dock.grab()
 
 
-FOLDER.mkdir(exist_ok=True)
-for name, layers in (("spectral", 3), ("grating", 9)):
+def window():
     viewer = napari.Viewer()
     viewer.window.set_geometry(0, 0, 1366, 768)
-    dock = workbench_of(viewer)
+    return viewer, workbench_of(viewer)
+
+
+def idle(dock):
+    for _ in range(3):
+        wait(lambda: not any(lane.busy for lane in dock.findChildren(Lane)), 0.5)
+    return dock.grab()
+
+
+def demo(name, layers):
+    viewer, dock = window()
     dock.session.set_settings({"preset": "quick"})
     dock.demo(name)
-    wait(lambda dock=dock: len(dock.denoise.history) > 8, 0)
+    wait(lambda: len(dock.denoise.history) > 8 or viewer.layers, 0)
     training = dock.grab()
-    wait(lambda viewer=viewer, layers=layers: len(viewer.layers) == layers)
+    wait(lambda: len(viewer.layers) >= layers and dock.inspect.regions.rois)
     if name == "grating":
         dock.inspect.source.setCurrentText("grating electron density denoised")
         dock.data.preview.kind.setCurrentIndex(3)
@@ -61,8 +77,69 @@ for name, layers in (("spectral", 3), ("grating", 9)):
     else:
         dock.inspect.panels.setCurrentWidget(dock.inspect.elements)
         dock.inspect.elements.colour.click()
-        wait(lambda viewer=viewer: "Ba (mg/ml)" in viewer.layers)
-    wait()
+        wait(lambda: "Ba (mg/ml)" in viewer.layers)
+    idle(dock)
     save(name, [QApplication.primaryScreen().grabWindow(0)])
     save(f"{name}-tabs", [tab(dock, dock.data), tab(dock, dock.splits), training])
     viewer.close()
+
+
+def opening(folder):
+    """Bare arrays of each kind."""
+    phantom, steps = specimen(channels=6), meat(96, 4, 160).scan(dose=30)
+    sample, reference = (np.fft.rfft(values[:, :, 2], axis=0) for values in (steps.data, steps.flat))
+    kinds = [
+        {"frames": phantom.scan(dose=10).data},
+        {"att": (sample[0] / reference[0]).real, "dpc": np.angle(sample[1] / reference[1])},
+        {"volume": np.asarray(tomosplit.reconstruct(phantom.scan(dose=10))["attenuation"])},
+    ]
+    (viewer, dock), pictures = window(), []
+    for arrays in kinds:
+        for name, values in arrays.items():
+            np.save(folder / name, values)
+        dock.session.open([folder / f"{name}.npy" for name in arrays])
+        pictures.append(idle(dock))
+    save("opening", pictures)
+    viewer.close()
+
+
+def series(folder):
+    """The lens takes up iodine from day to day."""
+    phantom = specimen(channels=16, size=48, rows=4, views=60)
+    body, lens, *rest = phantom.shapes
+    for day in range(1, 9):
+        stained = replace(lens, amount=0.05 * (1 - np.exp(-day / 3)))
+        scan = replace(phantom, shapes=[body, stained, *rest]).scan(dose=20, seed=day)
+        tomosplit.save_scan(folder / f"day {day}.h5", scan)
+    viewer, dock = window()
+    dock.session.set_settings({"steps": 100})
+    dock.tabs.setCurrentWidget(dock.series)
+    dock.series.add([str(file) for file in folder.glob("day*.h5")])
+    dock.series.start()
+    wait(lambda: dock.series.queue.entries[5].state == "running", 0.3)
+    running = dock.grab()
+    idle(dock)
+    dock.series.view.click()
+    idle(dock)
+    dock.inspect.regions.add([Roi.circle("lens", 26.1, 36.1, 2.5, 2), Roi.circle("body", 8, 23.5, 1.5, 2)])
+    dock.inspect.materials.materials.setText("water, I")
+    dock.inspect.materials.decompose()
+    idle(dock)
+    dock.series.pages.setCurrentIndex(1)
+    dock.series.values.measure.click()
+    idle(dock)
+    dock.series.values.value.setCurrentText("I (mg/ml)")
+    save("series", [running, tab(dock, dock.series)])
+    viewer.close()
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch:
+        makers = {
+            "spectral": lambda: demo("spectral", 3),
+            "grating": lambda: demo("grating", 9),
+            "opening": lambda: opening(Path(scratch)),
+            "series": lambda: series(Path(scratch)),
+        }
+        for wanted in sys.argv[1:] or makers:
+            makers[wanted]()

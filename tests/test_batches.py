@@ -1,3 +1,4 @@
+import json
 import os
 import shutil
 from dataclasses import replace
@@ -12,7 +13,7 @@ import tomosplit
 from tomosplit import Recipe
 from tomosplit.description import Description
 from tomosplit.execution.progress import silent
-from tomosplit.runs import batch, series
+from tomosplit.runs import agreement, batch, series
 
 
 @pytest.fixture
@@ -150,3 +151,18 @@ def test_a_series_carries_its_model_on_and_resumes_only_what_is_unchanged(folder
     assert all("exists" in receipt.lines[0] for receipt in run(seed=1))
     os.utime("b.h5", (0, 0))
     assert [receipt.worked for receipt in run()] == [True, False]
+
+
+def test_one_calibration_goes_to_the_scans_with_the_same_open_beam(folder):
+    orders = series.one_order_each(batch.Order(tuple(map(Path, "abc")), Path("{}.zarr"), Recipe(), Description()))
+    bins, stained = ("low", "high"), {"materials": ["water", "I"]}
+    needs = [
+        agreement.Needs({"detector": {"materials": ["water"]}}, bins, [100, 50]),
+        agreement.Needs({"detector": stained}, bins, [200, 101]),
+        agreement.Needs({"ideal_detector": True}, bins, [100, 80]),
+    ]
+    shared, notes = agreement.with_one_calibration(orders, needs)
+    first, second, third = (order.recipe.calibration for order in shared)
+    assert (first, third) == (second, None)
+    assert json.loads(Path(first).read_text())["detector"] == stained
+    assert notes[1].endswith("keep their own: c.")

@@ -87,7 +87,7 @@ def _run(
 ) -> None:
     from ..execution import cluster
     from ..runs.batch import Order, fulfil
-    from ..runs.series import fulfil_each, one_order_each, with_same_corrections
+    from ..runs.series import fulfil_each, in_agreement, one_order_each
 
     if carry_model and (scheduler or not each):
         raise InputError("--carry-model needs scans that run one after another. Use it with --each, on one machine.")
@@ -108,8 +108,8 @@ def _run(
             tell(fulfil(order, progress, client and cluster.slab_runner(client)))
             return
         failed = 0
-        orders, corrections = with_same_corrections(one_order_each(order, carry_model), progress, client)
-        tell([f"All scans get these corrections: {', '.join(corrections)}."] * bool(corrections))
+        orders, notes = in_agreement(one_order_each(order, carry_model), progress, client)
+        tell(notes)
         for worked, lines in fulfil_each(orders, progress, client):
             tell(lines)
             failed += not worked

@@ -1,6 +1,6 @@
 """Many scans with one recipe, each to an output of its own. Whatever befalls one, the others go on."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -15,8 +15,7 @@ from ..io.outputs import check_spares, write_bytes
 from ..io.results.header import recipe_of
 from ..io.results.saving import files_per_contrast
 from ..io.scans.loading import input_files
-from ..recipe import Recipe
-from .agreement import findings_of, needed_by_any, open_switches
+from .agreement import Needs, needs_of, open_switches, with_corrections_of_any, with_one_calibration
 from .batch import Order, digest, finished_header, fulfil
 
 # Which of these a scan gives is known only once it has run.
@@ -24,6 +23,7 @@ CONTRASTS = ("attenuation", "delta", "dark_field", "electron_density")
 # Training steps from the last scan's model, unless the recipe gives them. More adapt further, and take longer.
 CARRIED_STEPS = 300
 CARRIED = ("model", "steps")
+CHECKING = "Checking the scans"
 
 
 class Receipt(NamedTuple):
@@ -66,27 +66,23 @@ def _inputs(order: Order) -> set[Path]:
     return input_files(order.scans, order.description)
 
 
-def with_same_corrections(
-    orders: Sequence[Order], progress: Progress, client: Any = None
-) -> tuple[list[Order], list[str]]:
-    """The orders with every correction switched on that any of their scans needs, and the titles of those."""
-    recipe, stage = orders[0].recipe, "Checking the scans"
-    if len(orders) < 2 or not open_switches(recipe):
+def in_agreement(orders: Sequence[Order], progress: Progress, client: Any = None) -> tuple[list[Order], list[str]]:
+    """The orders with the same corrections and one calibration, and what to tell the user of those."""
+    if len(orders) < 2 or not open_switches(orders[0].recipe):
         return list(orders), []
-    findings: list[Mapping[str, Any]] = []
+    needs: list[Needs] = []
 
     def report(update: Update) -> None:
-        progress(Update(stage, len(findings) / len(orders)))
+        progress(Update(CHECKING, len(needs) / len(orders)))
 
     if client:
-        findings += cluster.each(client, findings_of, orders, stage, progress, lambda _: {})
+        needs += cluster.each(client, needs_of, orders, CHECKING, progress, lambda _: Needs())
     else:
-        for fitted in each_isolated(findings_of, orders, lambda _: {}, report):
-            findings.append(fitted)
-    needed = needed_by_any(recipe, findings)
-    agreed = recipe.changed(**dict.fromkeys(needed, True))
-    titles = [item.title.lower() for item in Recipe.settings() if item.name in needed]
-    return [replace(order, recipe=agreed) for order in orders], titles
+        for own in each_isolated(needs_of, orders, lambda _: Needs(), report):
+            needs.append(own)
+    corrected, corrections = with_corrections_of_any(orders, needs)
+    calibrated, calibration = with_one_calibration(corrected, needs)
+    return calibrated, corrections + calibration
 
 
 def fulfil_each(orders: Sequence[Order], progress: Progress, client: Any = None) -> Iterator[Receipt]:
@@ -109,14 +105,13 @@ def _bring_up_to_date(order: Order, progress: Progress) -> list[str]:
         if recipe_of(header).without(CARRIED) == order.recipe.without(CARRIED):
             return [f"{order.output.name} is up to date."]
         if not order.overwrite:
-            raise InputError(f"{order.output.name} lacks a correction that another scan needs. Replace the results.")
+            raise InputError(f"{order.output.name} lacks a correction that another scan needs. Allow overwriting.")
+    if not (carried := _with_last_model(order)):
+        return fulfil(order, progress)
     try:
-        carried = _with_last_model(order)
-        return fulfil(carried, progress) if carried else fulfil(order, progress)
+        return fulfil(carried, progress)
     except InputError:
-        if not order.earlier:
-            raise
-    return ["The last scan's model did not fit, so this one was trained anew.", *fulfil(order, progress)]
+        return ["The last scan's model did not fit, so this one was trained anew.", *fulfil(order, progress)]
 
 
 def _with_last_model(order: Order) -> Order | None:

@@ -13,8 +13,9 @@ from .noise import flatness
 
 # In voxels. Smoothing by this much lifts faint materials out of an FBP's noise. Larger misses smaller features.
 SIGNAL_BLUR = 1.5
-# A spectrum is signal if its variance is this many times that of the quietest quarter. Lower keeps more noise.
-LEAST_SIGNAL = 2.0
+# The variances of spectra without signal scatter by up to this share over the root of the number of bins, since few
+# bins show each other's noise less well. Lower keeps fainter materials, and more noise.
+SCATTER = 3.0
 # More components make training slower.
 MOST_COMPONENTS = 12
 # More spectra steady the noise's sample, and come closer to those that hold signal.
@@ -36,7 +37,8 @@ class Spectra(NamedTuple):
         rough = _unshared_sd(_second_moments(fine))
         noise = _unshared_sd(_second_moments(fine * flatness(np.tensordot(1 / rough, slices, 1))))
         variances, spectra = np.linalg.eigh(_second_moments(smooth) / np.outer(noise, noise))
-        above_noise = np.sum(variances > LEAST_SIGNAL * np.quantile(variances, 0.25, method="lower"))
+        floor = np.quantile(variances, 0.25, method="lower")
+        above_noise = np.sum(variances > floor * (1 + SCATTER / np.sqrt(len(noise))))
         count = int(np.clip(components or min(above_noise, MOST_COMPONENTS), 1, len(noise) - 1))
         signal, rest = spectra[:, ::-1][:, :count], spectra[:, :-count]
         empty = rest[:, :MOST_EMPTY]

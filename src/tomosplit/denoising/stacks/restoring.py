@@ -12,7 +12,7 @@ SIGMAS = 6.0
 # A residual may have this many times the noise's variance before any is given back. Larger removes more at edges.
 MOST_POWER = 1.5
 # Edges are given back over this reach in voxels, where they stand this far above the noise. Lower gives back noise too.
-EDGE_REACH, EDGE_SIGMAS = 3.5, 5.0
+EDGE_REACH, EDGE_SIGMAS = 3.5, 3.0
 
 
 def only_noise(residual: np.ndarray, amplitude: np.ndarray, image: np.ndarray) -> np.ndarray:

@@ -27,6 +27,8 @@ KINDS = {
 }
 UNANSWERED = {"beam": "say how the beam runs", "cumulative": "say how the photons are counted"}
 PICTURE_HEIGHT = 160
+# A picture that is this many times as long as it is wide is stretched, so that it can be seen.
+THIN = 8
 NO_SCANNER = "No saved scanner"
 # What was said of one array means nothing for another, or for another kind of data.
 LAYOUT = ("axes", "quantity", "contrasts", "channel_order", "channel_names")
@@ -148,7 +150,8 @@ class OpeningPanel(QWidget):
         self.channel, scan = channel, reading.data if isinstance(reading.data, Scan) else None
 
         def show(pictures: dict[str, np.ndarray]) -> None:
-            self.pictures.show_images(pictures, square=[name != "Sinogram" for name in pictures], shared=0)
+            stout = {name: max(image.shape) < THIN * min(image.shape) for name, image in pictures.items()}
+            self.pictures.show_images(pictures, [stout[name] and name != "Sinogram" for name in pictures], shared=0)
 
         def recorded(pictures: dict[str, np.ndarray]) -> None:
             show(pictures)

@@ -30,6 +30,7 @@ class Queue(BaseModel):
     folder: str = ""
     recipe: str = ""
     description: dict[str, Any] = {}
+    notes: list[str] = []
     carries_model: bool = False
     replaces: bool = False
 
@@ -61,7 +62,7 @@ class Queue(BaseModel):
     def run(self, progress: Progress, changed: Callable[[], None]) -> None:
         """Bring every scan's result up to date. `changed` is called, in this thread, whenever a state has."""
         from ...runs.batch import Order
-        from ...runs.series import fulfil_each, one_order_each, with_same_corrections
+        from ...runs.series import fulfil_each, in_agreement, one_order_each
 
         if not self.folder:
             raise InputError("The series has no folder for its results. Choose one.")
@@ -73,7 +74,7 @@ class Queue(BaseModel):
             Description().changed(**self.description),
             overwrite=self.replaces,
         )
-        orders, _ = with_same_corrections(one_order_each(order, self.carries_model), progress)
+        orders, self.notes = in_agreement(one_order_each(order, self.carries_model), progress)
         heading = ""
         # Without `training`, since another process cannot be asked to stop and keep.
         receipts = fulfil_each(orders, lambda update: progress(Update(heading + update.stage, update.fraction)))

@@ -149,7 +149,7 @@ class SeriesTab(QWidget):
 
     def _about(self) -> str:
         if self.queue.has_begun or self.lane.busy:
-            return "All scans get the settings that the series began with."
+            return " ".join(["The series keeps the settings that it began with.", *self.queue.notes])
         if self._describes_the_series():
             return "All scans get the other tabs' settings, and the open scan's description."
         return "All scans get the other tabs' settings. To describe their files, open one under Data."

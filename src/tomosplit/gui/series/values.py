@@ -1,13 +1,16 @@
 """One table for a series, and a plot of any of its values."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 from qtpy.QtWidgets import QFileDialog, QWidget
 
 from ... import io, reports
+from ...analysis.decomposition import Decomposition
 from ...analysis.measuring import measure
+from ...data import Result
 from ...errors import InputError
 from ...execution.progress import Progress, track
 from ...io.text.spreadsheets import Rows, series_tables
@@ -21,6 +24,20 @@ from ..parts.widgets import MainButton, button, choice, label, refill, row, stac
 from ..workbench.session import Session
 
 FIGURES = "PDF (*.pdf);;SVG (*.svg);;PNG (*.png)"
+
+
+def _with_materials(
+    result: Result, inspected: Result, decomposition: Decomposition | None
+) -> tuple[Result, Decomposition | None]:
+    """The inspected result's materials, and its vials or its table of coefficients, as they apply to another."""
+    if decomposition is None or decomposition.source == Decomposition.source:
+        return result, decomposition
+    from ...analysis.concentrations.choosing import decomposition_for, with_detector
+
+    if vials := inspected.fitted.get("vials"):
+        result = replace(result, fitted={**result.fitted, "vials": vials})
+    result = result if "vials" in result.fitted else with_detector(result, decomposition.names)
+    return result, decomposition_for(result, decomposition.names)
 
 
 class ValuesPanel(QWidget):
@@ -59,17 +76,16 @@ class ValuesPanel(QWidget):
     def _measure(self) -> None:
         if (inspected := self.inspect.result()) is None:
             return
-        # Only a result's ROIs know their grid, by which they find their place in mm on the others.
-        rois, decomposition = inspected.rois, self.inspect.materials.decomposition
-        self.colours = {roi.name: roi.colour for roi in rois}
+        decomposition = self.inspect.materials.decomposition
+        self.colours = {roi.name: roi.colour for roi in inspected.rois}
         results = [(scan, path) for scan, path in self.results.items() if path]
 
         def work(progress: Progress) -> dict[str, Rows]:
             by_scan = {}
             for scan, path in track(results, "Measuring", progress):
                 try:
-                    result = io.load_result(path)
-                    by_scan[scan] = reports.exporting.tables(result, measure(result, rois), decomposition)
+                    result, own = _with_materials(io.load_result(path), inspected, decomposition)
+                    by_scan[scan] = reports.exporting.tables(result, measure(result, inspected.rois), own)
                 except InputError as error:
                     raise InputError(f"{scan}: {error}") from None
             return series_tables(by_scan)

@@ -7,7 +7,7 @@ from napari.layers import Image
 from qtpy.QtCore import Signal
 from qtpy.QtWidgets import QFileDialog, QMenu, QStackedWidget, QWidget
 
-from ...io.summary import describe_result, describe_survey
+from ...io.summary import describe_survey
 from ..opening.panel import OpeningPanel
 from ..opening.reading import Reading
 from ..parts.dock import ViewerWidget
@@ -114,7 +114,9 @@ class DataTab(QWidget):
         scan, reading, prepared = self.session.scan, self.session.reading, self.session.prepared
         lines = ["A simulated scan."] if scan else [WELCOME]
         if slices := self.session.stack:
-            lines = [*describe_result(slices)[1:], STACK]
+            volume = slices["attenuation"]
+            voxel = f"{volume.voxel_mm:.4g} mm" if volume.voxel_mm else "uncalibrated"
+            lines = [f"Values: {volume.unit}", f"Voxel size: {voxel}", *slices.notes, STACK]
         elif reading and reading.survey:
             lines = describe_survey(reading.survey)
         lines += list(prepared.notes[len(prepared.scan.notes) :]) if prepared else []

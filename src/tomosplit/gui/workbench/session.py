@@ -61,7 +61,8 @@ class Session(QObject):
         self._dropped: list[str] = []
         self._drop_ended = pause(self, 100, self._open_dropped)
         self._checked: Recipe | None = None
-        self.came_with_result = self.is_asking = self._wants_scan = False
+        self.came_with_result = self._wants_scan = False
+        self.asking_about = ""
         self._settled = QSignalDebouncer(parent=self)
         self._settled.setTimeout(250)
         self._settled.triggered.connect(self._prepare)
@@ -122,7 +123,7 @@ class Session(QObject):
                 self.store.setValue(f"scans/{key}", "\n".join(map(str, files)))
                 self._offer(reading)
             else:
-                is_empty = not (self.scan or self.stack or self.is_asking)
+                is_empty = not (self.scan or self.stack or self.asking_about)
                 self._wants_scan = is_empty if with_scan is None else with_scan
                 self.result_opened.emit(found)
 
@@ -133,7 +134,7 @@ class Session(QObject):
         if reading.is_usable and not reading.asked:
             self.adopt(reading)
         else:
-            self._adopt(None, is_asking=True)
+            self._adopt(None, asking_about=reading.source.name)
             self.asked.emit(reading)
 
     def adopt(self, reading: Reading) -> None:
@@ -208,12 +209,12 @@ class Session(QObject):
 
     def _adopt(
         self, data: Scan | Result | None, reading: Reading | None = None, with_result: bool = False,
-        is_asking: bool = False,
+        asking_about: str = "",
     ) -> None:  # fmt: skip
         if not (reading and self.reading and reading.source is self.reading.source):
             for form in self.forms:
                 form.set({item.name: item.default for item in Recipe.settings(*OWN_GROUPS)})
-        self.came_with_result, self.is_asking, self.reading = with_result, is_asking, reading
+        self.came_with_result, self.asking_about, self.reading = with_result, asking_about, reading
         self.scan, self.stack = (None, data) if isinstance(data, Result) else (data, None)
         self._checked = self.prepared = None
         self.opened.emit()
@@ -250,4 +251,6 @@ class Session(QObject):
         """Why nothing can be run now, if so."""
         if self.lane.busy or self.opening.busy:
             return "a job is running"
-        return "" if self.scan or self.stack else "answer under Data first" if self.is_asking else "open a scan first"
+        return (
+            "" if self.scan or self.stack else "answer under Data first" if self.asking_about else "open a scan first"
+        )

@@ -110,7 +110,8 @@ class Workbench(ViewerWidget):
         if slices := self.session.stack:
             volume = slices["attenuation"]
             return f"{slices.name}: {volume.channels.describe()}, {' x '.join(map(str, volume.shape[1:]))} voxels"
-        return "Say what these data are, and check the pictures" if self.session.is_asking else "No scan is open"
+        name = self.session.asking_about
+        return f"{name}: say what it is, and check the pictures" if name else "No scan is open"
 
     def _update(self) -> None:
         session = self.session
