@@ -4,6 +4,7 @@ import os
 import sys
 import tempfile
 import time
+from contextlib import chdir
 from dataclasses import replace
 from pathlib import Path
 
@@ -16,11 +17,12 @@ from qtpy.QtWidgets import QApplication
 
 import tomosplit
 from tomosplit import Roi
+from tomosplit.data.roi import COLOURS
 from tomosplit.gui.launch import workbench_of
 from tomosplit.gui.parts.jobs import Lane
 from tomosplit.simulation import meat, specimen
 
-FOLDER = Path(__file__).parents[1] / "docs" / "images"
+FOLDER = Path(__file__).resolve().parents[1] / "docs" / "images"
 
 
 def wait(condition=lambda: True, seconds=1.5):
@@ -105,7 +107,7 @@ def opening(folder):
 
 def series(folder):
     """The lens takes up iodine from day to day."""
-    phantom = specimen(channels=16, size=48, rows=4, views=60)
+    phantom = specimen(channels=64, size=48, rows=4, views=60)
     body, lens, *rest = phantom.shapes
     for day in range(1, 9):
         stained = replace(lens, amount=0.05 * (1 - np.exp(-day / 3)))
@@ -115,13 +117,15 @@ def series(folder):
     dock.session.set_settings({"steps": 100})
     dock.tabs.setCurrentWidget(dock.series)
     dock.series.add([str(file) for file in folder.glob("day*.h5")])
+    dock.series.queue.folder = "results"
     dock.series.start()
     wait(lambda: dock.series.queue.entries[5].state == "running", 0.3)
     running = dock.grab()
     idle(dock)
     dock.series.view.click()
     idle(dock)
-    dock.inspect.regions.add([Roi.circle("lens", 26.1, 36.1, 2.5, 2), Roi.circle("body", 8, 23.5, 1.5, 2)])
+    rois = Roi.circle("lens", 26.1, 36.1, 2.5, 2), Roi.circle("body", 8, 23.5, 1.5, 2)
+    dock.inspect.regions.add([replace(roi, colour=colour) for roi, colour in zip(rois, COLOURS)])
     dock.inspect.materials.materials.setText("water, I")
     dock.inspect.materials.decompose()
     idle(dock)
@@ -134,7 +138,7 @@ def series(folder):
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as scratch:
+    with tempfile.TemporaryDirectory() as scratch, chdir(scratch):
         makers = {
             "spectral": lambda: demo("spectral", 3),
             "grating": lambda: demo("grating", 9),

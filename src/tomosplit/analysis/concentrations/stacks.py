@@ -12,13 +12,13 @@ import numpy as np
 
 from ...data import Equipment, Volume
 from ...physics.counters import ROUGH_KEV, Counter
-from ...physics.fitting.fit import Problem, evaluate
-from ...physics.instrument import Spectra
-from ...physics.materials import mass_attenuation
 from ...physics.fitting import calibrating
 from ...physics.fitting.calibrating import LEAST_CHANNELS, Evidence, Verdict
+from ...physics.fitting.fit import Problem, evaluate
 from ...physics.fitting.pooling import Pooling
 from ...physics.fitting.samples import Samples, group_means
+from ...physics.instrument import Spectra
+from ...physics.materials import mass_attenuation
 from ...preparation.noise import sample_rows
 
 MOST_POOLS, MOST_SLICES, MOST_VOXELS, MOST_VALUES = 40, 8, 2**17, 2**25

@@ -63,7 +63,7 @@ def denoise_stack(
     recipe, workspace = (recipe or Recipe()).changed(**settings), workspace or Workspace()
     source = stack if isinstance(stack, Result) else Result({"attenuation": stack}, Recipe(), name="stack")
     plain = _checked(source, recipe)
-    slices, voxels = plain.shape[1], np.prod(plain.shape[2:])
+    slices, voxels = plain.shape[1], plain.shape[2] * plain.shape[3]
 
     def fit() -> dict[str, np.ndarray]:
         sampled = sample_rows(slices, max(1, SAMPLED_VALUES // (len(plain.data) * voxels)))

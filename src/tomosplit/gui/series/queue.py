@@ -88,7 +88,6 @@ class Queue(BaseModel):
                 raise
             entry.state, entry.message = DONE if worked else FAILED, "\n".join(lines)
             changed()
-        receipts.close()
 
 
 def scans_in(folder: Path, results: str) -> list[Path]:

@@ -142,7 +142,7 @@ class SeriesTab(QWidget):
         self.carry.setEnabled(not (busy or queue.has_begun))
         self.anew.setVisible(queue.has_begun or FAILED in states)
         self.view.setEnabled(queue.has_begun)
-        self.run.title = "Resume series" if queue.has_begun else "Run series"
+        self.run.title = "Resume series" if queue.has_begun and not busy else "Run series"
         self.run.block("it is running" if busy else "" if queue.entries else "add scans first")
         results = {each.scan.stem: queue.output(each) if each.state == DONE else None for each in queue.entries}
         self.values.set_results(results)

@@ -23,6 +23,7 @@ from ..parts.tables import ResultTable
 from ..parts.widgets import MainButton, button, choice, label, refill, row, stack
 from ..workbench.session import Session
 
+ABOUT = "Every result is measured with the ROIs and the materials under Inspect."
 FIGURES = "PDF (*.pdf);;SVG (*.svg);;PNG (*.png)"
 
 
@@ -51,7 +52,7 @@ class ValuesPanel(QWidget):
         self.value = choice((), "The column to plot", self._choose)
         self.where = choice((), "The channel or the edge", self._draw)
         self.plot, self.table = Plot("The value in each scan, with a line for each ROI"), ResultTable("What is plotted")
-        self.about = label("Every result is measured with the ROIs and the materials under Inspect.")
+        self.about = label(ABOUT)
         self.measure = MainButton("Measure all", "Measure the ROIs in every result of the series", self._measure)
         self.save_table = button("Save table…", "Write all values of all scans as CSV", self._save_table)
         self.save_plot = button("Save plot…", "Write this plot at a journal's column width", self._save_plot)
@@ -94,6 +95,9 @@ class ValuesPanel(QWidget):
 
     def _show(self, tables: dict[str, Rows]) -> None:
         self.tables, self.trends = tables, trends(tables, list(self.results))
+        withheld = {row["roi"]: row["withheld"] for row in tables.get("-concentrations", ()) if row["withheld"]}
+        gaps = [f"{roi} has gaps in its concentrations: {why}" for roi, why in withheld.items()]
+        self.about.setText("\n".join(gaps[:2]) or ABOUT)
         refill(self.value, self.trends.curves)
         self._choose()
         self._update()
@@ -109,7 +113,8 @@ class ValuesPanel(QWidget):
         numbers = np.arange(1, len(scans) + 1)
         self.plot.begin("Scan", value)
         for name, (values, unreliable) in curves.items():
-            self.plot.spectrum(numbers, values, unreliable, self.colours[name], 2)
+            if np.isfinite(values).any():
+                self.plot.spectrum(numbers, values, unreliable, self.colours[name], 2)
         self.plot.end()
         columns = {"ROI": value} | {str(number): scan for number, scan in zip(numbers, scans) if curves}
         rows = [(name, *trend.values.tolist()) for name, trend in curves.items()]

@@ -251,6 +251,6 @@ class Session(QObject):
         """Why nothing can be run now, if so."""
         if self.lane.busy or self.opening.busy:
             return "a job is running"
-        return (
-            "" if self.scan or self.stack else "answer under Data first" if self.asking_about else "open a scan first"
-        )
+        if self.scan or self.stack:
+            return ""
+        return "answer under Data first" if self.asking_about else "open a scan first"

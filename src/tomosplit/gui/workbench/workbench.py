@@ -111,7 +111,7 @@ class Workbench(ViewerWidget):
             volume = slices["attenuation"]
             return f"{slices.name}: {volume.channels.describe()}, {' x '.join(map(str, volume.shape[1:]))} voxels"
         name = self.session.asking_about
-        return f"{name}: say what it is, and check the pictures" if name else "No scan is open"
+        return f"{name}: check the pictures" if name else "No scan is open"
 
     def _update(self) -> None:
         session = self.session
