@@ -159,6 +159,10 @@ class Recipe(Settings):
     bath: str | None = setting(
         None, "grating", "Bath", "Add the bath's own values to get absolute ones: 'water', or 'formula@g/cm3'."
     )
+    density_scale: float | None = setting(
+        None, "grating", "Density scale", "Electrons per nm3 for each unit of a delta that is uncalibrated.",
+        gt=0,
+    )  # fmt: skip
     energy_kev: float | None = setting(
         None, "grating", "Energy", "Effective energy in keV. Default: the interferometer's.", "energy", gt=0
     )

@@ -172,12 +172,6 @@ def test_tomorrow_everything_is_as_it_was_left(user, scan_file, tmp_path):
     assert (dock.session.recipe().method, dock.tabs.currentWidget()) == ("gaussian", inspect)
 
 
-def test_the_first_rois_material_must_be_typed(user, inspect):
-    inspect.regions.add([Roi.circle("rod", 16, 16, 3)])
-    inspect.materials._find_energy()
-    user.wait(lambda: "Type what the first ROI is made of" in inspect.message.text())
-
-
 def test_the_writer_takes_no_other_layers_save_and_loses_none(result, tmp_path):
     from npe2 import PluginManager
 

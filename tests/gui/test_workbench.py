@@ -78,11 +78,14 @@ def test_the_demos_with_stop_and_keep(user, name, layers):
         preview.kind.setCurrentIndex(index)
         user.wait(lambda: not preview.lane.busy)
     if name == "grating":
+        preview.kind.setCurrentText("Stepping curve")
+        user.wait(lambda: not preview.lane.busy)
         user.qtbot.wait(200)
         user.qtbot.mouseClick(preview.pictures.viewport(), Qt.MouseButton.LeftButton)
         user.wait(lambda: preview.pixel and not preview.lane.busy)
-        np.testing.assert_array_equal(
-            preview.plot.curves[2].yData, dock.session.scan.data[(slice(None), 0, *preview.pixel)]
+        # They are shown at equal flux.
+        np.testing.assert_allclose(
+            preview.plot.curves[2].yData, dock.session.scan.data[(slice(None), 0, *preview.pixel)], rtol=0.06
         )
         # Another bath needs no training, which here would never end.
         absolute = dock.inspect.regions.result["electron_density"][:]

@@ -6,7 +6,7 @@ from helpers import fan, parallel, rms, turn, values
 
 import tomosplit
 from tomosplit import InputError, Interferometer, Recipe, Roi, Scan, Stepping
-from tomosplit.analysis.calibration import energy_from_roi
+from tomosplit.analysis.calibration import calibrating_setting
 from tomosplit.physics.materials import Material
 from tomosplit.pipeline import prepare
 from tomosplit.preparation.grating.retrieval import Retrieval, SteppedScan
@@ -109,8 +109,8 @@ def test_a_bath_gives_absolute_electron_density_and_pmma_the_energy(sample):
     scan = sample.scan(1e4)
     relative, absolute = tomosplit.reconstruct(scan), tomosplit.reconstruct(scan, bath="water", energy_kev=30)
     assert mean_in(relative["attenuation"], rod) < 0
-    assert energy_from_roi(relative, rod, "PMMA", "water") == pytest.approx(27, rel=0.01)
-    assert energy_from_roi(absolute, rod, "PMMA") == pytest.approx(27, rel=0.01)
+    assert calibrating_setting(relative, rod, "PMMA", "water")["energy_kev"] == pytest.approx(27, rel=0.01)
+    assert calibrating_setting(absolute, rod, "PMMA")["energy_kev"] == pytest.approx(27, rel=0.01)
     density = mean_in(tomosplit.reconstruct(scan, bath="water")["electron_density"], rod)
     assert density == pytest.approx(Material.parse("PMMA").electron_density(), rel=0.003)
     assert Material.parse("water").electron_density() == pytest.approx(334.3, abs=0.3)

@@ -1,4 +1,4 @@
-from .calibration import calibrate_channels, effective_energy
+from .calibration import calibrate_channels, calibrated_on, effective_energy
 from .composition.findings import Finding, element_maps, find_elements
 from .composition.masses import Content, weigh
 from .composition.objects import grow, threshold_objects
@@ -12,6 +12,7 @@ from .edges import Edge, find_edges
 from .measuring import Measurement, cnr, measure
 from .profiles import edge_width, line_profile, noise_power_spectrum
 from .quality import edge_preservation, image_quality
+from .two_contrasts import effective_z, effective_z_map, lasso, roi_composition
 
 __all__ = [
     "Concentrations",
@@ -22,21 +23,26 @@ __all__ = [
     "Measurement",
     "VialCalibration",
     "calibrate_channels",
+    "calibrated_on",
     "cnr",
     "decomposition_for",
     "default_materials",
     "edge_preservation",
     "edge_width",
     "effective_energy",
+    "effective_z",
+    "effective_z_map",
     "element_maps",
     "find_edges",
     "find_elements",
     "grow",
     "image_quality",
+    "lasso",
     "line_profile",
     "mean_glandular_dose",
     "measure",
     "noise_power_spectrum",
+    "roi_composition",
     "subtraction_map",
     "threshold_objects",
     "weigh",

@@ -114,7 +114,7 @@ def _scans(files: tuple[Path, ...]) -> dict[str, tuple[Path, ...]]:
     "-o", "--output", type=PATH, help="A CSV file. Edges and concentrations get files beside it. Default: print."
 )
 @click.option(
-    "--calibrate", metavar="MATERIAL", help="Print the effective energy at which the first ROI is this material."
+    "--calibrate", metavar="MATERIAL", help="Print the energy or density scale that makes the first ROI this material."
 )
 @click.option("--bath", help="With --calibrate: what the sample stood in, such as water.")
 def measure(
@@ -127,8 +127,9 @@ def measure(
 ) -> None:
     """Spectra, CNR, absorption edges and concentrations of ROIs, as CSV. Several results give one table."""
     from ..analysis import measuring
-    from ..analysis.calibration import energy_from_roi
+    from ..analysis.calibration import calibrating_setting
     from ..analysis.trust import roi_verdict
+    from ..analysis.two_contrasts import roi_composition, why_no_z
     from ..io.text.spreadsheets import series_tables, to_csv
     from ..reports.exporting import tables, write_tables
 
@@ -139,7 +140,8 @@ def measure(
         if not result.rois:
             raise InputError(f"{prefix}There are no ROIs to measure. Give a file of them with --rois.")
         if calibrate:
-            click.echo(f"{prefix}{energy_from_roi(result, result.rois[0], calibrate, bath):.3f} keV")
+            ((name, value),) = calibrating_setting(result, result.rois[0], calibrate, bath).items()
+            click.echo(prefix + (f"{value:.3f} keV" if name == "energy_kev" else f"--density-scale {value:.6g}"))
             continue
         measurements = measuring.measure(result, result.rois)
         by_scan[scan] = tables(result, measurements, decomposition)
@@ -147,6 +149,8 @@ def measure(
         for item in measurements:
             lines = (item.warning, *item.edges, roi_verdict(item))
             remarks += [f"{prefix}{item.roi.name}, {item.contrast}: {line}" for line in lines if line]
+        if not why_no_z(result):
+            remarks += [f"{prefix}{roi.name}: {roi_composition(result, roi)}" for roi in result.rois]
         if decomposition:
             remarks += [prefix + line for line in _concentration_lines(result, decomposition)]
     if calibrate:

@@ -96,7 +96,7 @@ def role_title(result: Result, role: str) -> str:
 
 
 def map_title(name: str, volume: Volume) -> str:
-    return f"{name} ({volume.unit})"
+    return name if volume.unit == "1" else f"{name} ({volume.unit})"
 
 
 def tints_for(maps: Mapping[str, Volume], taken: Mapping[str, Tint] | None = None) -> dict[str, Tint]:
@@ -113,6 +113,10 @@ def colour_limits(volume: Volume) -> Pair:
     values = np.nan_to_num([volume[0, z] for z in range(0, volume.shape[1], step)])
     if not values.max() > 0:
         return 0.0, 1.0
+    if volume.unit == "1":
+        # A ratio, such as the effective Z, has no amount that starts at zero.
+        least, most = (float(f"{value:.2g}") for value in np.percentile(values[values > 0], [0.5, 99.5]))
+        return least, max(most, least + 1)
     high = np.percentile(values[values > values.max() / 4], 90)
     # What lies below zero is noise, and there is as much above. Three times its median size hides 95% of it.
     noise = -3 * np.median(values[values < 0]) if values.min() < 0 else 0

@@ -6,7 +6,7 @@ from dataclasses import replace
 from ..data import Roi, Scan
 from ..data.roi import COLOURS
 from .ellipsoids import Ellipsoid
-from .grating import GratingFaults, GratingPhantom, meat
+from .grating import GratingFaults, GratingPhantom, meat, meat_in_a_lab
 from .spectral import SpectralPhantom, paper_phantom, rods, specimen
 
 __all__ = [
@@ -18,12 +18,17 @@ __all__ = [
     "demo_rois",
     "demo_scan",
     "meat",
+    "meat_in_a_lab",
     "paper_phantom",
     "rods",
     "specimen",
 ]
 
-DEMOS: dict[str, Callable[[], SpectralPhantom | GratingPhantom]] = {"spectral": specimen, "grating": meat, "rods": rods}
+DEMOS: dict[str, Callable[[], SpectralPhantom | GratingPhantom]] = {
+    "spectral": specimen,
+    "grating": meat_in_a_lab,
+    "rods": rods,
+}
 # The shapes of each demo that are worth an ROI.
 MARKED = {"spectral": {"lens": 1, "speck": 2}, "grating": {"PMMA": 1, "foam": 2}, "rods": {"water": 0, "olive oil": 1}}
 DEMO_SETTINGS = {"grating": {"bath": "water"}}

@@ -1,5 +1,6 @@
 """Phase-stepping scans with known answers."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
@@ -142,3 +143,22 @@ def meat(size: int = 96, rows: int = 24, views: int = 302, seed: int = 0) -> Gra
         radii = (rng.uniform(0.6, 2.8), rng.uniform(0.2, 1.0), rng.uniform(1, 4))
         shapes.append(Ellipsoid(3, rng.uniform(0.2, 0.7), centre, radii, rng.uniform(0, np.pi)))
     return GratingPhantom(shapes, constants, geometry, geometry.grid())
+
+
+def meat_in_a_lab(size: int = 96, rows: int = 24, views: int = 302, seed: int = 0) -> GratingPhantom:
+    """`meat` with an air bubble, whose rim loses the phase, in an interferometer with a laboratory's faults."""
+    phantom = meat(size, rows, views, seed)
+    bubble = Ellipsoid(4, 1.0, (-8.5, -4.0, 0.0), (2.4, 2.4, 2.4))
+    air_less_lean = -phantom.constants[0] - optical_constants(Material("H2O"), 27.0)
+
+    def is_clear(fat: Ellipsoid) -> bool:
+        return math.dist(fat.centre[:2], bubble.centre[:2]) > fat.radii[0] + bubble.radii[0]
+
+    return replace(
+        phantom,
+        shapes=[*phantom.shapes[:3], bubble, *filter(is_clear, phantom.shapes[3:])],
+        constants=np.vstack([phantom.constants, air_less_lean]),
+        interferometer=replace(INTERFEROMETER, g2_period_um=3.0),
+        faults=GratingFaults(step_error=0.03, flicker=0.015, drift=0.2),
+        fringes_per_pixel=3,
+    )

@@ -23,6 +23,7 @@ from ..viewer.foreign import as_result, calibrated_result, is_spectral
 from ..viewer.layers import LayerData, freely_named, map_of, shown_by
 from ..viewer.planes import PlanesDock
 from .calibration import CalibrationForm
+from .density_panel import DensityPanel
 from .edges_panel import EdgesPanel
 from .elements_panel import ElementsPanel
 from .materials_panel import MaterialsPanel
@@ -59,7 +60,8 @@ class Inspect(ViewerWidget):
         self.spectrum, self.trust = SpectrumPanel(self.regions), TrustPanel(self.regions)
         self.elements, self.objects = ElementsPanel(self.regions), ObjectsPanel(self.regions)
         self.edges, self.materials = EdgesPanel(self.regions, self.lane), MaterialsPanel(self.regions, self.lane)
-        for title in ("Spectrum", "Elements", "Objects", "Edges", "Materials", "Trust"):
+        self.density = DensityPanel(self.regions, self.lane)
+        for title in ("Spectrum", "Elements", "Objects", "Edges", "Materials", "Density", "Trust"):
             self.panels.addTab(getattr(self, title.lower()), title)
         parts = top, self.calibrating, self.plane_row, self.tool_row, self.table, self.panels
         body = scrolling(*parts, grow=self.panels)
@@ -231,6 +233,10 @@ class Inspect(ViewerWidget):
         if stored.materials:
             self.materials.materials.setText(stored.materials)
         self.materials.reset()
+        self.density.reset()
+        is_grating = "delta" in (self.regions.result or ())
+        for panel in (self.density, self.elements, self.edges, self.materials):
+            self.panels.setTabVisible(self.panels.indexOf(panel), (panel is self.density) == is_grating)
 
     def _inspect_other(self, layer: Any) -> None:
         try:

@@ -5,9 +5,8 @@ from pathlib import Path
 from qtpy.QtCore import Signal
 from qtpy.QtWidgets import QFileDialog, QWidget
 
-from ...analysis.calibration import calibrate_channels, energy_from_roi
+from ...analysis.calibration import calibrate_channels
 from ...analysis.decomposition import Decomposition
-from ...errors import InputError
 from ...execution.progress import Progress
 from ...io.text.coefficients import load_coefficients
 from ..parts.jobs import Lane
@@ -17,10 +16,9 @@ from .regions import Regions
 
 
 class MaterialsPanel(QWidget):
-    """`calibrated` carries new channels, and `energy_found` a grating scan's effective energy."""
+    """`calibrated` carries new channels."""
 
     calibrated = Signal(object)
-    energy_found = Signal(float)
 
     def __init__(self, regions: Regions, lane: Lane):
         super().__init__()
@@ -31,7 +29,6 @@ class MaterialsPanel(QWidget):
         self.materials = entry("such as: water, I", tip, self.decompose)
         self.maps = button("Maps", "Add a map in mg/ml for each material", lambda: self.decompose(with_maps=True))
         self.amounts = label()
-        self.known = entry("such as: PMMA in water", "The first ROI's material, and the bath if there was one")
         self.spectral = stack(
             QWidget(),
             row(
@@ -45,10 +42,7 @@ class MaterialsPanel(QWidget):
                 "Calibrate energies from edges", "Name each ROI after its element, such as I or Ba", self._calibrate
             ),
         )
-        self.energy = label()
-        find = button("Find energy", "Calibrate the effective energy in keV", self._find_energy)
-        self.phase = stack(QWidget(), row("First ROI is", self.known, find), self.energy)
-        body = scrolling(self.spectral, self.phase)
+        body = scrolling(self.spectral)
         stack(self, body, grow=body, margin=2)
 
     def _browse(self) -> None:
@@ -96,16 +90,13 @@ class MaterialsPanel(QWidget):
         if self.materials.text() == self.suggested:
             self.suggested = ""
             self.materials.clear()
-        self.energy.clear()
         self.decompose()
 
     def draw(self) -> None:
         if self.isVisible():
             self._suggest()
-        is_phase, model = self.regions.contrast in ("delta", "electron_density"), self.decomposition
-        self.spectral.setVisible(not is_phase)
+        model = self.decomposition
         self.spectral.setEnabled(self.regions.volume is not None and len(self.regions.volume.channels) > 1)
-        self.phase.setVisible(is_phase)
         lines = []
         for found in self.regions.measurements:
             if model and found.voxels:
@@ -119,20 +110,3 @@ class MaterialsPanel(QWidget):
             found = [item for item in self.regions.measurements if item.voxels and not item.roi.background]
             spectra = {item.roi.name: item.reliable_mean for item in found}
             self.lane.submit(lambda _: calibrate_channels(volume.channels, spectra), self.calibrated.emit)
-
-    def _find_energy(self) -> None:
-        result, rois = self.regions.result, self.regions.rois
-        material, _, bath = self.known.text().strip().partition(" in ")
-
-        def work(progress: Progress) -> float:
-            if not material:
-                raise InputError("Type what the first ROI is made of, such as PMMA in water.")
-            if not (result and rois):
-                raise InputError("Draw an ROI in the known material first.")
-            return energy_from_roi(result, rois[0], material, bath or None)
-
-        def done(kev: float) -> None:
-            self.energy.setText(f"The effective energy is {kev:.2f} keV. Run with it to apply it.")
-            self.energy_found.emit(kev)
-
-        self.lane.submit(work, done)

@@ -14,6 +14,7 @@ from ...recipe import Recipe
 from ..parts.jobs import Lane
 from ..parts.plots import Pictures, Plot
 from ..parts.widgets import button, choice, label, refill, row, say, stack
+from .grating_previews import STEPPING_CURVE, Preview, previews_of
 from .session import Session
 
 KINDS = ("Slice", "Sinogram and projection", "Corrections: before and after")
@@ -62,7 +63,7 @@ class DataPreview(QWidget):
         for widget in self.nudges:
             widget.setEnabled(prepared is not None)
         if prepared:
-            refill(self.kind, [*KINDS, "Stepping curve" if prepared.scan.stepping else "Open beam"])
+            refill(self.kind, [*KINDS, *(previews_of(prepared.grating) or ["Open beam"])])
             refill(self.contrast, prepared.sinograms)
             self.contrast.setVisible(len(prepared.sinograms) > 1)
             self.axis.fields["axis_offset"].native.setPlaceholderText(
@@ -78,7 +79,7 @@ class DataPreview(QWidget):
             self.session.set_settings({"axis_offset": round((offset or 0) + step, 3)})
 
     def _pick(self, row: int, column: int) -> None:
-        if self.kind.currentIndex() == len(KINDS):
+        if self.kind.currentText() == STEPPING_CURVE:
             self.pixel = row, column
             self.refresh()
 
@@ -89,10 +90,14 @@ class DataPreview(QWidget):
             self.pictures.show_images({})
             return
         kind, contrast, pixel = self.kind.currentIndex(), self.contrast.currentText(), self.pixel
+        of_grating, geometry = previews_of(prepared.grating).get(self.kind.currentText()), prepared.scan.geometry
 
         def work(progress: Progress) -> Callable[[], Any]:
+            if of_grating and prepared.grating:
+                middle = geometry.rows // 2, geometry.columns // 2
+                return partial(self._show_grating, of_grating(prepared.grating, pixel or middle))
             if kind == len(KINDS):
-                return self._stepping(prepared, pixel) if prepared.scan.stepping else self._open_beam(prepared)
+                return self._open_beam(prepared)
             values = tomosplit.runs.preview.pooled(prepared.sinograms[contrast]).values
             if kind == 1:
                 images = {"Middle row": values[0, :, values.shape[2] // 2], "First view": values[0, 0]}
@@ -117,6 +122,7 @@ class DataPreview(QWidget):
     def _show(self, images: dict[str, np.ndarray], square: bool = True, with_plot: bool = False) -> None:
         self.pictures.setVisible(bool(images))
         self.plot.setVisible(with_plot)
+        say(self.status, "")
         self.pictures.show_images(images, square)
 
     def _open_beam(self, prepared: "tomosplit.pipeline.Prepared") -> Callable[[], None]:
@@ -135,18 +141,13 @@ class DataPreview(QWidget):
 
         return draw
 
-    def _stepping(self, prepared: "tomosplit.pipeline.Prepared", pixel: tuple[int, int] | None) -> Callable[[], None]:
-        assert prepared.grating and prepared.grating.retrieval
-        retrieval, geometry = prepared.grating.retrieval, prepared.scan.geometry
-        row, column = pixel or (geometry.rows // 2, geometry.columns // 2)
-        curves = retrieval.curves_at(0, row, column)
-
-        def draw() -> None:
-            self._show({f"Visibility {np.median(retrieval.visibility):.1%}": retrieval.visibility}, False, True)
-            self.plot.begin("Periods (grey: reference)", f"Counts at {row}, {column}")
-            for (measured, fitted), colour in zip(curves, ("#8a93a0", "#2ec4b6")):
-                self.plot.line(*measured, colour, dots=True)
-                self.plot.line(*fitted, colour)
-            self.plot.end()
-
-        return draw
+    def _show_grating(self, preview: Preview) -> None:
+        self._show(preview.images, False, bool(preview.curves))
+        say(self.status, preview.text)
+        if preview.levels:
+            for _, _, image in self.pictures.panels:
+                image.setLevels(preview.levels)
+        self.plot.begin(*preview.titles)
+        for x, y, colour, dots in preview.curves:
+            self.plot.line(x, y, colour, 0 if dots and len(x) > 50 else 1, dots=dots)
+        self.plot.end()

@@ -53,7 +53,7 @@ class Workbench(ViewerWidget):
         self.tabs.currentChanged.connect(self.footer.turn_to)
         session.failed.connect(self.footer.fail)
         session.told.connect(self.footer.tell)
-        self.inspect.materials.energy_found.connect(lambda kev: session.set_settings({"energy_kev": round(kev, 3)}))
+        self.inspect.density.setting_found.connect(session.set_settings)
         self.listen(self.viewer.layers.events.inserted, self._adopt_sample)
         self.listen(self.viewer.layers.events.removed, self._free)
         self.follow_theme()

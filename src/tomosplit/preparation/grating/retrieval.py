@@ -150,6 +150,19 @@ class Retrieval:
             curves.append(((steps.positions[series], counts / steps.flux[series]), (fine, fitted)))
         return curves
 
+    def misfits(self, row: int) -> list[np.ndarray]:
+        """(view, column), for the stated and for the fitted steps: the curves' rms residual over their amplitude.
+
+        Three steps leave no residual, and give the visibility ratio in its place.
+        """
+        counts, visibility = self.counts(slice(None), slice(row, row + 1)), self.visibility[row]
+        amplitude = np.maximum(counts.mean(axis=0) * visibility, np.float32(1e-20))
+        found = []
+        for steps in (TrueSteps.nominal(self.stated, counts.shape[1]), self.view_steps):
+            shown = residuals(counts, steps).std(axis=0) if len(counts) > 3 else np.abs(fit(counts, steps).wave)
+            found.append(np.where(self.masked[row], 0, shown / amplitude)[:, 0])
+        return found
+
     def _read(self, box: Box) -> np.ndarray:
         rows, inner = widen(box[2], self.patch // 2, self.scan.geometry.rows)
         sample = fit(self.counts(box[1], rows), self.view_steps[box[1]])

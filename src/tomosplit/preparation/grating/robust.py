@@ -1,5 +1,7 @@
 """Statistics that a minority of rays, such as those through an edge or a foam, does not move."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 # The median absolute value of a normal deviate, in standard deviations.
@@ -29,12 +31,13 @@ def biweight(residuals: np.ndarray, sigma: float) -> np.ndarray:
     return np.clip(1 - (residuals / np.float32(REACH_SIGMAS * sigma + 1e-12)) ** 2, 0, None) ** 2
 
 
-def parabola(x: np.ndarray, y: np.ndarray) -> np.ndarray:
-    """The coefficients, lowest first, of the parabola that most points follow."""
-    design, y = np.vander(thinned(x).astype(float), 3, increasing=True), thinned(y)
-    coefficients = np.array([np.median(y), 0, 0])
+def parabola(x: np.ndarray, y: np.ndarray, others: Sequence[np.ndarray] = ()) -> np.ndarray:
+    """The coefficients, lowest first, of the parabola that most points follow, apart from multiples of `others`."""
+    design = np.column_stack([np.vander(thinned(x).astype(float), 3, increasing=True), *map(thinned, others)])
+    y, coefficients = thinned(y), np.zeros(design.shape[1])
+    coefficients[0] = np.median(y)
     for _ in range(ROUNDS):
         residuals = y - design @ coefficients
         weighted = design.T * biweight(residuals, spread(residuals))
         coefficients = np.linalg.lstsq(weighted @ design, weighted @ y, rcond=1e-10)[0]
-    return coefficients
+    return coefficients[:3]

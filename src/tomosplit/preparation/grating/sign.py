@@ -13,7 +13,7 @@ from .signals import Signals
 # Both signals are smoothed over this many (views, columns), so that their noise does not hide how alike they are.
 SMOOTHING = (1.0, 2.0)
 # The correlation from which the phase is taken to follow the attenuation's gradient, or its negative.
-CLEAR = 0.5
+CLEAR = 0.3
 # Rays count as behind something denser than its surroundings from this many times the line integral's noise.
 SIGMAS = 3.0
 

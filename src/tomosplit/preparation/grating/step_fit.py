@@ -39,6 +39,11 @@ class CurveFits(NamedTuple):
         return np.hypot(self.coefficients[:, 1], self.coefficients[:, 2])
 
     @property
+    def direction(self) -> np.ndarray:
+        """(series, 2, cell): the cosine and sine of the phase."""
+        return self.coefficients[:, 1:] / np.maximum(self.amplitude[:, None], np.float32(1e-20))
+
+    @property
     def visibility(self) -> np.ndarray:
         return self.amplitude / np.maximum(self.mean, np.float32(1e-20))
 
@@ -72,14 +77,14 @@ class StepFit(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class StepProblem:
-    """`counts` is (series, step, cell) and `equalised`. `expect` says what a retrieved visibility should have been.
+    """`counts` is (series, step, cell) and `equalised`. `expect` says what the curves' visibility should have been.
 
     Any sum of the (pattern, cell) `smooth` patterns may be added to that visibility at no cost.
     """
 
     counts: np.ndarray
     stated: np.ndarray
-    expect: Callable[[np.ndarray], Expectation]
+    expect: Callable[[CurveFits], Expectation]
     smooth: np.ndarray
 
     @property
@@ -90,8 +95,8 @@ class StepProblem:
         log_flux, misses = np.split(errors, 2, axis=1)
         return TrueSteps(self.stated + misses, np.exp(log_flux))
 
-    def solved(self, moire: bool = True) -> StepFit:
-        fit = self.improved(self.start, moire)
+    def solved(self, start: np.ndarray, moire: bool) -> StepFit:
+        fit = self.improved(start, moire)
         for _ in range(ROUNDS - 1):
             fit = self.improved(fit.errors, moire)
         return fit
@@ -103,7 +108,7 @@ class StepProblem:
         """
         count, steps = len(self.stated), self.steps(errors)
         fits = fit_curves(self.counts, steps)
-        expected = self.expect(fits.visibility)
+        expected = self.expect(fits)
         matrix, gradient = _residual_equations(self.counts, fits, steps)
         if moire:
             moire_matrix, moire_gradient = _moire_equations(fits, steps, expected, self.smooth)
@@ -146,7 +151,7 @@ def _moire_equations(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The normal equations for the excess amplitude |w| - V a, where V is the expected visibility."""
     mean, amplitude = fits.mean[:, None], fits.amplitude[:, None]
-    direction = fits.coefficients[:, 1:] / np.maximum(amplitude, np.float32(1e-20))
+    direction = fits.direction
     expected = expectation.visibility[:, None].astype(np.float32)
     # How the excess amplitude follows each frame's count, and how that count follows the frame's flux and position.
     by_count = fits.solver.mT @ np.concatenate([-expected, direction], axis=1)

@@ -11,12 +11,13 @@ from ...data.grating import TrueSteps
 from ..correction import Context, Corrected
 from ..intensity import dark_level
 from .retrieval import NO_FRINGES, SteppedScan, check_fringes
-from .robust import biweight, parabola, spread
-from .signals import sample_bands
+from .robust import biweight, parabola, spread, thinned
+from .signals import BAND_ROWS, sample_bands
 from .step_fit import CurveFits, Expectation, StepFit, StepProblem, equalised, fit_curves
 
-# Pixels are binned into cells while this many remain, and while the fringe keeps this share of its amplitude.
-LEAST_CELLS, LEAST_AMPLITUDE = 500, 0.9
+# Rows are binned into cells while the fringe keeps this share of its amplitude, so that a scatterer stands out of
+# the noise. Columns are binned down to this many: in wider cells, refraction would blur the fringe and feign a moire.
+LEAST_AMPLITUDE, LEAST_COLUMNS = 0.9, 128
 # More cells than this would only cost time.
 MOST_CELLS = 2048
 # The sample's dark field is taken to change little over this many views, and the frames' errors from each to the next.
@@ -32,6 +33,9 @@ LEFT_OVER = 0.5
 # The reference's own visibility may vary over the detector as a polynomial of this degree. A higher one mistakes
 # fewer flaws of the gratings for moire, but needs more fringes.
 DEGREE = 4
+# The reference alone tells moire from visibility if no such polynomial holds this share of the fringe's power. Else
+# the views help, in so many rounds.
+ROUGH_SHARE, WITNESS_ROUNDS = 0.03, 2
 # A sample's dark field is alike in about this many cells, which therefore count as one. More trusts them less.
 CELLS_ALIKE = 20
 # The power of white errors, as it is estimated here, exceeds its median by up to this factor.
@@ -54,30 +58,71 @@ def step_errors(stepped: SteppedScan, context: Context) -> Corrected[SteppedScan
     scan = stepped.scan
     assert scan.stepping is not None
     nominal, cells = scan.stepping.positions, _cells(scan)
-    if len(cells.rows) < 8 * len(nominal):
+    if len(cells.rows) < 4 * len(nominal):
         return None
     as_stated = TrueSteps.nominal(nominal, len(cells.references))
     check_fringes(fit_curves(cells.references, as_stated).visibility)
-    of_references = _fitted(_reference_problem(cells, nominal), forced=False)
-    reference = fit_curves(cells.references, of_references or as_stated)
-    of_views = _fitted(_view_problem(cells, nominal, reference), context.forced)
+    smooth = _smooth_patterns(cells)
+
+    def fitted_with(reference_problem: StepProblem) -> tuple[TrueSteps | None, CurveFits, TrueSteps | None]:
+        of_references = _fitted(reference_problem, forced=False)
+        reference = fit_curves(cells.references, of_references or as_stated)
+        return of_references, reference, _fitted(_view_problem(cells, nominal, reference), context.forced)
+
+    of_references, reference, of_views = fitted_with(_reference_problem(cells, nominal, smooth))
+    needs_witness = of_views is not None and _hides_moire(reference, smooth)
+    for _ in range(WITNESS_ROUNDS * needs_witness):
+        seen = _seen_in_views(cells, nominal, reference, of_views or TrueSteps.nominal(nominal, len(cells.views)))
+        of_references, reference, of_views = fitted_with(_reference_problem(cells, nominal, seen))
     steps, whose = (of_views, "frames") if of_views else (of_references, "reference's frames")
     if steps is None:
         return None
     of_views = of_views and _with_common_flux(of_views, cells)[scan.geometry.angle_ranks]
     missed, flicker = float(np.std(steps.positions - nominal)), float(np.std(steps.flux))
     note = f"The {whose} missed their steps by {missed:.1%} of a period and their flux by {flicker:.1%}, as fitted."
+    if needs_witness and of_references and len(cells.references) == 1:
+        note += " So few fringes leave the reference's flicker, and delta, a few percent unsure: take more references."
     return Corrected(SteppedScan(scan, of_views, of_references), note, {"step_error": missed, "flicker": flicker})
 
 
-def _reference_problem(cells: Cells, nominal: np.ndarray) -> StepProblem:
-    """Without a sample the visibility is smooth."""
+def _smooth_patterns(cells: Cells) -> np.ndarray:
+    """(pattern, cell) polynomials, of which the visibility without a sample is a sum."""
     y, x = (2 * (place - place.min()) / max(np.ptp(place), 1) - 1 for place in (cells.rows, cells.columns))
     degrees = np.add.outer(np.arange(DEGREE + 1), np.arange(DEGREE + 1)).ravel()
-    smooth = legendre.legvander2d(y, x, [DEGREE, DEGREE]).T[degrees <= DEGREE].astype(np.float32)
+    return legendre.legvander2d(y, x, [DEGREE, DEGREE]).T[degrees <= DEGREE].astype(np.float32)
+
+
+def _hides_moire(reference: CurveFits, smooth: np.ndarray) -> bool:
+    """With about one fringe across the detector, a moire is as smooth as the visibility itself may be."""
+    fringe = reference.direction[0]
+    rough = fringe - fringe @ np.linalg.pinv(smooth, 1e-4) @ smooth
+    return bool(np.mean(rough**2) < ROUGH_SHARE * np.mean(fringe**2))
+
+
+def _seen_in_views(cells: Cells, nominal: np.ndarray, reference: CurveFits, steps: TrueSteps) -> np.ndarray:
+    """(pattern, cell): the views' mean visibility, and its products with the powers of the line integral.
+
+    Over many views flicker averages to nothing, so a sum of these is the visibility without the sample's hardening.
+    """
+    steady = TrueSteps(steps.positions, steps.flux / steps.flux.mean(axis=0))
+    fits = fit_curves(cells.views, steady)
+    weights = _view_problem(cells, nominal, reference).expect(fits).weights + np.float32(1e-6)
+    line_integrals = _line_integrals(cells, reference)
+    return np.stack(
+        [np.average(fits.visibility * line_integrals**power, axis=0, weights=weights) for power in range(3)]
+    )
+
+
+def _line_integrals(cells: Cells, reference: CurveFits) -> np.ndarray:
+    return -np.log(np.maximum(cells.views.mean(axis=1) / reference.mean.mean(axis=0), OPAQUE))
+
+
+def _reference_problem(cells: Cells, nominal: np.ndarray, smooth: np.ndarray) -> StepProblem:
+    """The visibility should be a sum of these (pattern, cell) values."""
     to_smooth = np.linalg.pinv(smooth, 1e-4)
 
-    def expect(visibility: np.ndarray) -> Expectation:
+    def expect(fits: CurveFits) -> Expectation:
+        visibility = fits.visibility
         expected = visibility @ to_smooth @ smooth
         misfit = visibility / np.maximum(expected, NO_FRINGES) - 1
         sigma = max(spread(misfit), MODEL_ERROR)
@@ -92,11 +137,18 @@ def _view_problem(cells: Cells, nominal: np.ndarray, reference: CurveFits) -> St
     Those that scatter more are told by a misfit that lasts from view to view, and are given little weight.
     """
     open_visibility = np.maximum(reference.visibility.mean(axis=0), NO_FRINGES)
-    line_integrals = -np.log(np.maximum(cells.views.mean(axis=1) / reference.mean.mean(axis=0), OPAQUE))
+    line_integrals = _line_integrals(cells, reference)
 
-    def expect(visibility: np.ndarray) -> Expectation:
-        ratio = visibility / open_visibility
-        trend = polynomial.polyval(line_integrals, parabola(line_integrals, ratio).astype(np.float32))
+    def expect(fits: CurveFits) -> Expectation:
+        ratio = fits.visibility / open_visibility
+        weights = judged(ratio, parabola(line_integrals, ratio)).weights
+        calm = weights >= np.median(thinned(weights)) / 2
+        # A moire that all views share would pass for hardening, were it not fitted alongside.
+        moire = [part[calm] for part in fits.direction.swapaxes(0, 1)]
+        return judged(ratio, parabola(line_integrals[calm], ratio[calm], moire))
+
+    def judged(ratio: np.ndarray, curve: np.ndarray) -> Expectation:
+        trend = polynomial.polyval(line_integrals, curve.astype(np.float32))
         lasting = ndimage.uniform_filter1d(ratio - trend, WINDOW, axis=0)
         passing = ratio - trend - lasting
         noise, lasting_sigma = (max(spread(misfit), MODEL_ERROR) for misfit in (passing, lasting))
@@ -117,7 +169,8 @@ def _fitted(problem: StepProblem, forced: bool) -> TrueSteps | None:
     first = problem.improved(problem.start)
     if not (forced or _matters(first, first.errors, 1.0)):
         return None
-    with_moire, without_moire = problem.solved(), problem.solved(moire=False)
+    without_moire = problem.solved(problem.start, moire=False)
+    with_moire = problem.solved(without_moire.errors, moire=True)
     from_moire = with_moire.errors - without_moire.errors
     explains = with_moire.expected.lasting_misfit < LEFT_OVER * first.expected.lasting_misfit
     shared = explains * from_moire.mean(axis=0)
@@ -166,16 +219,16 @@ def _cells(scan: Scan) -> Cells:
     def read(frames: Array) -> list[np.ndarray]:
         return [frames[:, :, rows].astype(np.float32) - dark[:, None, rows] for rows in bands]
 
-    def binned(parts: list[np.ndarray], size: int) -> np.ndarray:
+    def binned(parts: list[np.ndarray], size: tuple[int, int]) -> np.ndarray:
         return np.concatenate([_bins(part, size) for part in parts], axis=2).swapaxes(0, 1)
 
     def amplitude(counts: np.ndarray) -> float:
         return float(np.nanmean(counts.std(axis=1)))
 
-    flats = read(scan.flat)
-    for size in (4, 2, 1):
+    flats, wide = read(scan.flat), max(1, scan.geometry.columns // LEAST_COLUMNS)
+    for size in ((BAND_ROWS, wide), (2, min(2, wide)), (1, 1)):
         references = binned(flats, size)
-        if references.shape[2] >= LEAST_CELLS and amplitude(references) > LEAST_AMPLITUDE * amplitude(binned(flats, 1)):
+        if amplitude(references) > LEAST_AMPLITUDE * amplitude(binned(flats, (1, 1))):
             break
     views = binned(read(scan.data), size)[scan.geometry.angle_order]
     places = np.indices((scan.geometry.rows, scan.geometry.columns), np.float32)[:, None]
@@ -185,9 +238,9 @@ def _cells(scan: Scan) -> Cells:
     return Cells(views[..., kept], references[..., kept], rows[kept], columns[kept])
 
 
-def _bins(frames: np.ndarray, size: int) -> np.ndarray:
-    """(step, series, cell) means over squares of the last two axes."""
-    tall = min(size, frames.shape[2])
-    rows, columns = frames.shape[2] // tall * tall, frames.shape[3] // size * size
-    total = sum(frames[:, :, y:rows:tall, x:columns:size] for y in range(tall) for x in range(size))
-    return np.reshape(total, (*frames.shape[:2], -1)) / np.float32(tall * size)
+def _bins(frames: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+    """(step, series, cell) means over rectangles of the last two axes."""
+    tall, wide = min(size[0], frames.shape[2]), size[1]
+    rows, columns = frames.shape[2] // tall * tall, frames.shape[3] // wide * wide
+    total = sum(frames[:, :, y:rows:tall, x:columns:wide] for y in range(tall) for x in range(wide))
+    return np.reshape(total, (*frames.shape[:2], -1)) / np.float32(tall * wide)

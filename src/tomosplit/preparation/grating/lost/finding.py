@@ -13,7 +13,8 @@ STEEP = 0.8
 # A step must also be this many times the noise, which happens by chance once in 300,000 rays.
 STEEP_SIGMAS = 5.0
 # Decisions are made on means over the first of these (views, rows) that bring the phase's noise down to this.
-POOLS, POOLED_NOISE = ((1, 1), (1, 3), (3, 3), (3, 5), (5, 5)), 0.05
+# Rows come first, because an edge moves from view to view.
+POOLS, POOLED_NOISE = ((1, 1), (1, 3), (1, 5), (3, 5), (5, 5)), 0.08
 # A fringe has faded where the phase's noise exceeds this many radians, and this many times the free beam's.
 FADED_NOISE, FADED_FACTOR = 0.7, 4.0
 # The visibility of faded rays is judged over this many (views, rows, columns), and a run of them is at least as wide.
@@ -60,8 +61,8 @@ def judge(band: Band, noise: Noise, ratio: float = 0.0) -> Verdicts:
 
 
 def _pool(band: Band, noise: Noise) -> tuple[int, int]:
-    views, rows = next((pool for pool in POOLS if noise.phase / np.prod(pool) <= POOLED_NOISE**2), POOLS[-1])
-    return views, rows if band.phase.shape[1] > 1 else 1
+    pools = [(views, rows if band.phase.shape[1] > 1 else 1) for views, rows in POOLS]
+    return next((pool for pool in pools if noise.phase / np.prod(pool) <= POOLED_NOISE**2), pools[-1])
 
 
 def fringe_power(band: Band, noise: Noise) -> np.ndarray:
