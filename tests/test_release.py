@@ -7,6 +7,9 @@ import zipfile
 from pathlib import Path
 
 import pytest
+import yaml
+
+from tomosplit.io import SUFFIXES
 
 ROOT = Path(__file__).parents[1]
 
@@ -50,6 +53,11 @@ def test_the_manifest_is_valid():
     from npe2 import PluginManifest
 
     PluginManifest.from_distribution("tomosplit").validate_imports()
+
+
+def test_napari_offers_the_reader_for_every_format():
+    manifest = yaml.safe_load((ROOT / "napari.yaml").read_text())
+    assert set(manifest["contributions"]["readers"][0]["filename_patterns"]) == {f"*{end}" for end in SUFFIXES}
 
 
 def test_the_settings_page_is_current():

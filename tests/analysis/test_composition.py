@@ -9,6 +9,8 @@ import pytest
 import tomosplit
 from tomosplit import Channels, InputError, Recipe, Result, Roi, Volume, analysis
 from tomosplit.analysis.composition import peaks
+from tomosplit.analysis.composition.identify import elements_in
+from tomosplit.analysis.composition.unmixing import Unmixing
 from tomosplit.data import Mark
 from tomosplit.simulation import rods, specimen
 from tomosplit.simulation.spectral import WITH_ALUMINIUM
@@ -81,6 +83,15 @@ def test_few_bins_name_the_common_agent_and_its_look_alikes():
     )
     assert found.element == "I"
     assert "Xe" in found.look_alikes
+
+
+def test_dense_bone_whose_lowest_bins_a_tail_has_flattened_holds_no_iodine():
+    channels = Channels.from_edges([21, 26, 33, 37, 42, 47, 50, 57, 70])
+    plateau = np.array([2.25, 2.35, 2.2, 1.65, 1.44, 1.13, 1.02, 0.86])
+    model = Unmixing.of(rock([], channels), ())
+    assert elements_in(model, ["I", "Ba"], plateau, np.full(8, 0.01), as_proof=True) == []
+    stained = analysis.Decomposition.tabulated(["water", "I"], channels).coefficients @ (1, 0.004)
+    assert elements_in(model, ["I", "Ba"], stained, np.full(8, 0.001), as_proof=True) == ["I"]
 
 
 def test_l_edges_name_their_heavy_element():

@@ -126,9 +126,15 @@ def test_slices_that_are_dropped_on_the_canvas_are_calibrated_and_denoised(user,
     stack = user.result_after()["attenuation"]
     assert (stack.unit, stack.voxel_mm, stack.channels.labels[0]) == ("1/cm", 0.3, "20 keV")
     np.testing.assert_array_equal(stack[:, 0], plain)
+    inspect = user.dock.inspect
+    inspect.regions.add([tomosplit.Roi.circle("middle", 16, 16, 5, 0)])
     user.type(user.field("steps"), "5")
-    np.testing.assert_array_equal(user.run()["attenuation"], tomosplit.denoise_stack(stack, steps=5)["attenuation"])
-    assert user.viewer.layers[-1].name.endswith("denoised 2")
+    user.run()
+    user.wait(lambda: inspect.regions.result and inspect.regions.result.denoised)
+    np.testing.assert_array_equal(inspect.regions.volume, tomosplit.denoise_stack(stack, steps=5)["attenuation"])
+    assert sorted(layer.name.split()[-1] for layer in user.viewer.layers) == ["ROIs", "denoised", "imported"]
+    user.tab("Trust", inspect.panels)
+    user.wait(lambda: "middle: by" in inspect.trust.verdict.text(), 10)
 
 
 def test_the_kind_that_the_user_names_is_held_to(contrasts):

@@ -93,7 +93,7 @@ def _confirmed_score(fbp: Volume, model: Unmixing, peak: Peak) -> float:
     """The peak's significance, or 0 if another element that the model fits imperfectly could cause it."""
     spectrum, error = peak_spectrum(fbp, model, peak)
     if np.isfinite(spectrum).sum() < LEAST_TO_FIT:
-        is_own = model.elements[peak.layer] in elements_in(model, model.elements, spectrum, error)
+        is_own = model.elements[peak.layer] in elements_in(model, model.elements, spectrum, error, as_proof=True)
     else:
         jump = peak.mean * np.diff(model.spectra[np.argsort(model.channels.positions), peak.layer]).clip(min=0).sum()
         is_own = jump > LEAST_JUMP * np.nanmedian(np.abs(spectrum))

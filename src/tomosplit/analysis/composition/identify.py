@@ -13,9 +13,10 @@ from operator import attrgetter
 
 import numpy as np
 
-from ...data import Result, Volume
+from ...data import Channels, Result, Volume
 from ...execution.progress import Progress
 from ...physics.elements import CONTRAST_AGENTS, edge_lines, edges_between
+from ..decomposition import Decomposition
 from ..edges import Edge, find_edges
 from ..edges.finding import usable_channels
 from ..edges.model import LEAST_TO_FIT, SIGNIFICANCE
@@ -90,8 +91,10 @@ def _highest_peaks(result: Result, model: Unmixing, threshold: float, progress: 
     return sorted(chain(*highest.values()), key=attrgetter("score"), reverse=True)
 
 
-def elements_in(model: Unmixing, candidates: Sequence[str], spectrum: np.ndarray, error: np.ndarray) -> list[str]:
-    """The elements that one spectrum shows, taken by itself."""
+def elements_in(
+    model: Unmixing, candidates: Sequence[str], spectrum: np.ndarray, error: np.ndarray, as_proof: bool = False
+) -> list[str]:
+    """The elements that one spectrum shows, taken by itself. A plateau in its lowest bins is a lead, but no proof."""
     found = find_edges(model.channels, spectrum, error)
     if np.isfinite(spectrum).sum() >= LEAST_TO_FIT:
         return _named(model, found, spectrum)
@@ -101,12 +104,24 @@ def elements_in(model: Unmixing, candidates: Sequence[str], spectrum: np.ndarray
     usable = usable_channels(model.channels, spectrum, error)
     if len(usable) < 3:
         return []
-    inner = [name for name in candidates if has_edge_within(name, model.channels.positions[usable[1:]])]
+    trusted = usable[2:] if as_proof and _is_flattened(model.channels, spectrum, error, usable[:2]) else usable[1:]
+    inner = [name for name in candidates if has_edge_within(name, model.channels.positions[trusted])]
     spectrum = np.where(np.isin(np.arange(len(spectrum)), usable), spectrum, np.nan)
     scores = dict(zip(inner, significance(model.for_elements(inner, together=False), spectrum, error)))
     best = max(scores.values(), default=0)
     agents = [name for name in CONTRAST_AGENTS if scores.get(name, 0) > AGENT_PREFERENCE * best]
     return (agents or [max(scores, key=scores.__getitem__)])[:1] if best > SIGNIFICANCE else []
+
+
+def _is_flattened(channels: Channels, spectrum: np.ndarray, error: np.ndarray, lowest: np.ndarray) -> bool:
+    """Whether the two lowest bins fall less than even carbon does.
+
+    Behind dense material a detector's tail lowers both, and the plateau that it leaves looks like an edge.
+    """
+    first, second = Decomposition.tabulated(["C"], channels).coefficients[lowest, 0]
+    shortfall = spectrum[lowest[1]] * first / second - spectrum[lowest[0]]
+    doubt = np.hypot(error[lowest], WIDE_BIN_ERROR * spectrum[lowest]) * (1, first / second)
+    return bool(shortfall > 2 * np.linalg.norm(doubt))
 
 
 def _named(model: Unmixing, found: Sequence[Edge], spectrum: np.ndarray) -> list[str]:

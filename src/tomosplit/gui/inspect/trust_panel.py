@@ -36,6 +36,8 @@ class TrustPanel(QWidget):
             self.plot.end()
 
     def _means(self, volume: Volume, layers: dict[str, Volume]) -> str:
+        if len(layers) > 1 and self.regions.result and not self.regions.result.difference:
+            return self._relative_means(volume)
         x = volume.channels.positions
         self.plot.begin(volume.channels.axis_title, "Shift (standard errors)")
         ends = np.array([x.min() - 0.5, x.max() + 0.5])
@@ -47,6 +49,16 @@ class TrustPanel(QWidget):
             return "This check needs a denoised layer and its FBP."
         lines = [f"{found.roi.name}: {roi_verdict(found)} {found.warning}".strip() for found in checked]
         return "\n".join(["Band: FBP's 95% interval, from the splits.", *lines])
+
+    def _relative_means(self, volume: Volume) -> str:
+        self.plot.begin(volume.channels.axis_title, "Shift (%)")
+        lines = ["Without splits the means have no standard error, so this is how far denoising moved them."]
+        for found in self.regions.plotted:
+            if found.plain is not None and found.voxels and found.plain.mean.all():
+                percent = 100 * (found.values.mean / found.plain.mean - 1)
+                self.plot.spectrum(volume.channels.positions, percent, ~found.reliable, found.roi.colour)
+                lines.append(f"{found.roi.name}: by {np.abs(percent).max():.2g}% at most. {found.warning}".strip())
+        return "\n".join(lines)
 
     def _profile(self, volume: Volume, layers: dict[str, Volume]) -> str:
         unit = "mm" if volume.voxel_mm else "voxels"

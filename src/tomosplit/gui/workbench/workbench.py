@@ -16,7 +16,7 @@ from ..inspect.inspect import Inspect
 from ..parts.dock import ViewerWidget
 from ..parts.widgets import label, later, stack
 from ..series.tab import SeriesTab
-from ..viewer.layers import SAMPLE, LayerData, shown_by
+from ..viewer.layers import SAMPLE, LayerData, maps_among, shown_by
 from .data_tab import DataTab
 from .denoise_tab import DenoiseTab
 from .export_tab import ExportTab
@@ -94,7 +94,16 @@ class Workbench(ViewerWidget):
 
     def _present(self, layers: list[LayerData]) -> None:
         self.footer.tell("Adding the layers")
+        self._remove_repeated(layers)
         self.inspect.present(layers)
+
+    def _remove_repeated(self, coming: list[LayerData]) -> None:
+        """Denoised slices bring their input along, so its own layer goes, unless maps were made from it."""
+        slices = self.session.stack
+        if slices and any(data is slices["attenuation"].data for data, _, _ in coming):
+            for layer in list(self.viewer.layers):
+                if (shown := shown_by(layer)) and shown.result is slices and not maps_among(self.viewer.layers, layer):
+                    self.viewer.layers.remove(layer)
 
     def _presented(self, result: Result) -> None:
         known = self.session.prepared.notes if self.session.prepared else ()
