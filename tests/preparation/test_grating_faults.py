@@ -76,8 +76,8 @@ def test_a_bubble_a_bone_and_a_foam_show_only_in_their_own_contrasts(geometry):
     result = tomosplit.reconstruct(in_air(inside=(BUBBLE, BONE, FOAM), geometry=geometry).scan(3))
     assert_right(result)
     tissue = CONSTANTS[0]
-    assert mean_at(result, "delta", BONE) == pytest.approx(CONSTANTS[2, 1], rel=0.04)
-    assert abs(mean_at(result, "delta", BUBBLE)) < 0.03 * tissue[1]
+    assert mean_at(result, "delta", BONE) == pytest.approx(CONSTANTS[2, 1], rel=0.015)
+    assert abs(mean_at(result, "delta", BUBBLE)) < 0.015 * tissue[1]
     assert mean_at(result, "dark_field", FOAM) == pytest.approx(1, rel=0.1)
     for contrast in ("attenuation", "delta"):
         assert mean_at(result, contrast, FOAM) == pytest.approx(mean_at(result, contrast, FOAM, (2.8, 3.8)), rel=0.015)

@@ -19,6 +19,8 @@ EDGE_COLUMNS = 1.2
 UNEVEN = 0.3
 # At a mild edge, the part of a pixel that loses its visibility takes this many radians with it, for all of it.
 RADIANS_PER_VISIBILITY = 1.0
+# The radians that may be left of a view's phase drift.
+DRIFT_ERROR = 3e-3
 # The window of cells in which the background is taken to be even.
 NEARBY = (3, 3, 3)
 
@@ -30,8 +32,11 @@ class Filled(NamedTuple):
     errors: np.ndarray
 
 
-def filled(runs: Runs, kinds: list[float]) -> Filled:
-    """From the attenuation as far as the flanks bear it out, and else from the phase alone."""
+def filled(runs: Runs, kinds: list[float], widths: np.ndarray) -> Filled:
+    """From the attenuation as far as the flanks bear it out, and else from the phase alone.
+
+    `widths` are those of the columns across their rays, relative to the middle one's.
+    """
     phase, run = runs.verdicts.phase.copy(), runs.of_rays
     errors = np.zeros_like(phase)
     if not len(runs):
@@ -54,7 +59,30 @@ def filled(runs: Runs, kinds: list[float]) -> Filled:
     place = (runs.rays[2] + 0.5 - runs.start[run]) / (runs.stop - runs.start)[run]
     phase[runs.rays] = np.where(faded, flanks.phase[0, run] * (1 - place) + flanks.phase[1, run] * place, at_edge)
     errors[runs.rays] = np.where(faded, 1 - 2 * place, edge_errors)
+
+    by_noise = ratios**2 * runs.noise.attenuation * np.exp(runs.attenuation_beside(1).clip(max=20)).sum(axis=0)
+    at_edges = runs.totals((1 - trust) * _phase_error(runs, by_phase)[run] ** 2 + trust**2 * by_noise[run])
+    variances = np.where(runs.totals(faded) > 0, runs.stop - runs.start, at_edges / (runs.stop - runs.start))
+    phase[runs.rays] -= (_misclosure(runs, phase * widths, variances) / (runs.stop - runs.start))[run]
     return Filled(phase, errors)
+
+
+def _misclosure(runs: Runs, phase: np.ndarray, variances: np.ndarray) -> np.ndarray:
+    """Each run's share of its row's sum, which should be zero where both ends are in air.
+
+    It is shared by the `variances` of the runs' rises and that of the other rays, as in a surveyor's traverse.
+    """
+    band, rows = runs.band, (runs.view, runs.row)
+    ends = np.abs(band.attenuation[..., [0, -1]]).max(axis=2)
+    in_air = ends < SIGMAS * np.sqrt(runs.noise.attenuation)
+    noise = runs.noise.phase * band.dimness / np.maximum(band.visibility, NO_VISIBILITY) ** 2
+    total = np.sum(noise * ~runs.verdicts.lost, axis=2, dtype=float) + (DRIFT_ERROR * phase.shape[2]) ** 2
+    np.add.at(total, rows, variances)
+    return (in_air * phase.sum(axis=2) / total)[rows] * variances
+
+
+def _phase_error(runs: Runs, by_phase: np.ndarray) -> np.ndarray:
+    return BY_PHASE * np.maximum(np.abs(runs.totals(by_phase)), 1)
 
 
 def _from_attenuation(runs: Runs, ratios: np.ndarray, background: np.ndarray) -> np.ndarray:
@@ -144,7 +172,7 @@ def _trust(
     # A wire or a speck rises and falls within the run, and its flanks cannot show of what kind it is.
     rise = np.abs(runs.totals(by_attenuation))
     there_and_back = garrote(runs.totals(np.abs(by_attenuation)) - rise, variance + 1, 2.0)
-    phase_error = BY_PHASE * np.maximum(np.abs(runs.totals(by_phase)), 1)
+    phase_error = _phase_error(runs, by_phase)
     # The phase alone reads too little, if anything. So a smaller rise has missed an edge of another kind.
     total = runs.totals(by_phase)
     missed = garrote(np.maximum((total - runs.totals(by_attenuation)) * direction, 0), variance + phase_error**2, 1.0)

@@ -23,7 +23,7 @@ HALO = WINDOW[1] // 2
 
 
 def kinds_of_edge(jumps: Jumps) -> list[float]:
-    """The ratios that many runs agree on, the one that accounts for most phase first."""
+    """The ratios that many runs agree on, the commonest first."""
     left = (jumps.gradient != 0) & (jumps.phase**2 > jumps.phase_variance)
     least, kinds = LEAST_SHARE * left.sum(), []
     while len(kinds) < MOST_KINDS and left.sum() > least:
@@ -64,11 +64,10 @@ def local_ratios(runs: Runs, jumps: Jumps, kinds: list[float]) -> np.ndarray:
 def _moments(jumps: Jumps) -> np.ndarray:
     """(4, run). Summed over runs, the first over the second is the ratio, and the others are their variances.
 
-    The phase is the instrument, because noise in the gradient would otherwise lower the ratio.
+    They are plain sums, each run turned to a positive phase, because products of noisy values would bias the ratio.
     """
-    weight = 1 / _gradient_noise(jumps)
-    instrument = weight * jumps.phase
-    power = instrument * jumps.phase - weight * jumps.phase_variance
+    instrument = np.sign(jumps.phase) / _gradient_noise(jumps)
+    power = instrument * jumps.phase
     variances = instrument**2 * jumps.phase_variance, instrument**2 * jumps.gradient_variance
     return np.stack([power, instrument * jumps.gradient, *variances])
 
@@ -95,6 +94,6 @@ def _agree(jumps: Jumps, ratio: float) -> np.ndarray:
 
 
 def _likeness(jumps: Jumps, ratio: float) -> np.ndarray:
-    """Each run's squared phase, as far as a ratio explains it."""
+    """How far a ratio explains each run, from 0 to 1."""
     squared, variance = _squared_mismatch(jumps, ratio)
-    return jumps.phase**2 * np.exp(-squared / variance / 2)
+    return np.exp(-squared / variance / 2)

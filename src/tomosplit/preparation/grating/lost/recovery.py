@@ -48,7 +48,7 @@ def lost_phase(signals: Signals, context: Context) -> Corrected[Signals] | None:
         rows, inner = widen(part, finding.HALO + ratios.HALO, geometry.rows)
         band = signals.band(rows)
         verdicts = judge(band, noise, kinds[0] if kinds else 0.0)
-        phase, errors = filled(Runs.of(band, verdicts, noise), kinds)
+        phase, errors = filled(Runs.of(band, verdicts, noise), kinds, np.cos(geometry.fan_angles) ** 3)
         conditions = [verdicts.faded, verdicts.lost, verdicts.phase != band.phase]
         fates = np.select(conditions, np.float32([Fate.FADED, Fate.LOST_AT_EDGE, Fate.UNWRAPPED]), Fate.MEASURED)
         return np.stack([values[:, inner][geometry.angle_ranks] for values in (phase, fates, errors)])
