@@ -50,6 +50,16 @@ def result(scan):
     return replace(tomosplit.denoise(scan, steps=30), rois=rois)
 
 
+@pytest.fixture(scope="session")
+def vial_result():
+    """Vials on a real detector, corrected and lightly smoothed."""
+    from vials import ROIS, vials
+
+    import tomosplit
+
+    return replace(tomosplit.denoise(vials().scan(), method="gaussian"), rois=ROIS)
+
+
 @pytest.fixture
 def command():
     from click.testing import CliRunner

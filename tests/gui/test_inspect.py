@@ -73,8 +73,8 @@ def test_edges_maps_and_trust(user, inspect, result):
     user.wait(lambda: "subtraction (1/cm)" in user.viewer.layers)
     assert user.viewer.layers["subtraction (1/cm)"].data[4, 17, 24] > 0.8
     user.tab("Materials", inspect.panels)
-    user.wait(lambda: "mg/ml" in inspect.materials.amounts.text())
-    assert inspect.materials.materials.text() == "water, I"
+    user.wait(lambda: inspect.materials.table.source.rows)
+    assert inspect.materials.materials.text().startswith("water, hydroxyapatite, I")
     user.click(inspect.materials.maps)
     user.wait(lambda: "I (mg/ml)" in user.viewer.layers)
     assert user.viewer.layers["I (mg/ml)"].data[4, 17, 24] == pytest.approx(54, rel=0.15)

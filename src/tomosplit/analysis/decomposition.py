@@ -38,7 +38,7 @@ class Decomposition:
     errors: np.ndarray | None = None
     misfit: float = UNKNOWN_MISFIT
     scatter: np.ndarray | float = 0.0
-    source: str = "a table"
+    source: str = "your table"
 
     def __post_init__(self) -> None:
         channels, count = self.coefficients.shape
@@ -57,7 +57,7 @@ class Decomposition:
         if channels.energies_kev is None:
             raise InputError("Tabulated coefficients need energies, and these are uncalibrated. Give the energies.")
         coefficients = mass_attenuation(materials, channels.bounds_kev())
-        return cls(tuple(materials), coefficients, channels.weights, misfit=0.0, source="tabulated values")
+        return cls(tuple(materials), coefficients, channels.weights, misfit=0.0, source="tables")
 
     @property
     def precision(self) -> np.ndarray:

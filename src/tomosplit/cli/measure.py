@@ -92,7 +92,7 @@ def open_with_materials(
         return replace(result, sources=(*result.sources, coefficients)), table
     names = material_names(materials or "auto")
     result = with_calibration(result, calibration) if calibration else result
-    result = result if "vials" in result.fitted else with_detector(result, names)
+    result = with_detector(result, names)
     return result, decomposition_for(result, names)
 
 

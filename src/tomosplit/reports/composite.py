@@ -8,7 +8,7 @@ import scipy
 
 from ..data import LazyArray, Result, Roi, Volume
 from ..data.arrays import Box
-from .view import ANATOMY_OPACITY, Pair, Settled, Triple
+from .view import ANATOMY_OPACITY, Pair, Settled, Triple, is_image
 
 # Gives a 2D image of one channel of a volume.
 Look = Callable[[Volume, int], np.ndarray]
@@ -64,7 +64,8 @@ def composite(result: Result, volume: Volume, view: Settled, look: Look) -> np.n
     light = np.repeat(grey[..., None], 3, axis=-1)
     for name, (colour, limits) in view.tints.items():
         rgb = np.array(list(bytes.fromhex(colour[1:7]))) / 255
-        light += _scaled(look(result.maps[name], 0), limits)[..., None] * rgb
+        own = _scaled(look(result.maps[name], 0), limits)[..., None] * rgb
+        light = own if is_image(result.maps[name]) else light + own
     return light.clip(0, 1)
 
 

@@ -18,6 +18,7 @@ PLANES, AXES = ("Axial", "Coronal", "Sagittal"), "zyx"
 COLUMN_WIDTHS_MM = {"double": 183.0, "single": 89.0}
 # Light adds, so these stay apart from each other and from grey. The first three also do for the colour-blind.
 MAP_COLOURS = ("#00e030", "#ff20d0", "#00a8ff", "#ffd000", "#ff4000", "#8060ff", "#00ffe0", "#ffb0b0")
+WHITE = "#ffffff"
 # The anatomy's brightness under colours. Higher washes them out, and lower hides it.
 ANATOMY_OPACITY = 0.55
 # The voxels of a map from which its colour range is chosen. More miss fewer small features, and take longer.
@@ -102,9 +103,15 @@ def map_title(name: str, volume: Volume) -> str:
 def tints_for(maps: Mapping[str, Volume], taken: Mapping[str, Tint] | None = None) -> dict[str, Tint]:
     """A colour and a range for each map. It keeps the colour that it has among the `taken` ones."""
     colours = {name: tint.colour for name, tint in (taken or {}).items()}
-    for name in maps:
-        colours.setdefault(name, min(MAP_COLOURS, key=list(colours.values()).count))
-    return {name: Tint(colours[name], colour_limits(volume)) for name, volume in maps.items()}
+    for name, volume in maps.items():
+        colours.setdefault(name, WHITE if is_image(volume) else min(MAP_COLOURS, key=list(colours.values()).count))
+    limits = {name: own.contrast_limits() if is_image(own) else colour_limits(own) for name, own in maps.items()}
+    return {name: Tint(colours[name], limits[name]) for name in maps}
+
+
+def is_image(volume: Volume) -> bool:
+    """Whether a map shows the whole sample, as a monoenergetic image does, and so is grey and not laid over it."""
+    return volume.channels.energies_kev is not None or volume.unit in ("1", "1/nm^3")
 
 
 def colour_limits(volume: Volume) -> Pair:

@@ -2,15 +2,19 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 from ..data import Roi, Scan
 from ..data.roi import COLOURS
+from .detector import Detector
 from .ellipsoids import Ellipsoid
 from .grating import GratingFaults, GratingPhantom, meat, meat_in_a_lab
-from .spectral import SpectralPhantom, paper_phantom, rods, specimen
+from .spectral import CDTE, SpectralPhantom, paper_phantom, rods, specimen
 
 __all__ = [
+    "CDTE",
     "DEMO_SETTINGS",
+    "Detector",
     "Ellipsoid",
     "GratingFaults",
     "GratingPhantom",
@@ -25,7 +29,7 @@ __all__ = [
 ]
 
 DEMOS: dict[str, Callable[[], SpectralPhantom | GratingPhantom]] = {
-    "spectral": specimen,
+    "spectral": partial(specimen, detector=CDTE),
     "grating": meat_in_a_lab,
     "rods": rods,
 }

@@ -1,19 +1,27 @@
 """Photon-counting scans with known answers."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
-from ..data import Channels, FactoredArray, Geometry, Grid, Scan, Volume
+from ..data import Channels, Equipment, Exposure, FactoredArray, Geometry, Grid, Scan, Volume
 from ..errors import InputError
 from ..physics.materials import Material
+from .detector import Detector
 from .ellipsoids import ROD_MM, Ellipsoid, path_lengths, voxel_amounts
 
 WATER = Material("H2O")
 LIQUIDS = (WATER, Material("C57H104O6", 0.91), Material("CH3NO2", 1.137), Material("C3H6O", 0.784))
 WITH_ALUMINIUM = (Material("CH4O", 0.792), Material("C2H8N2", 0.899), Material("Al", 2.699), Material("C6H5NO2", 1.2))
+
+# A spectroscopic CdTe detector that sees the specimen.
+CDTE = Detector(
+    Equipment((Exposure(50, "Al:1"),), "CdTe", 1.0),
+    {"resolution_kev": 1.0, "tail": 0.2, "escape": 0.12, "tube_tilt": 0.05},
+    threshold_spread_kev=0.05,
+)
 
 
 def tube_spectrum(energies_kev: np.ndarray, kvp: float, aluminium_mm: float, photons: float) -> np.ndarray:
@@ -43,7 +51,10 @@ def spekpy_spectrum(
 
 @dataclass(frozen=True, eq=False)
 class SpectralPhantom:
-    """A sample and the scanner that sees it. `open_beam` is the photons per pixel in each channel."""
+    """A sample and the scanner that sees it. `open_beam` is the photons per pixel in each channel.
+
+    Without a `detector`, each channel counts the photons of its energy alone. A real one shares out their total itself.
+    """
 
     name: str
     shapes: Sequence[Ellipsoid]
@@ -52,29 +63,44 @@ class SpectralPhantom:
     grid: Grid
     energies_kev: np.ndarray
     open_beam: np.ndarray
+    detector: Detector | None = None
+
+    @property
+    def channels(self) -> Channels:
+        return Channels.from_energies(self.energies_kev)
 
     @cached_property
     def coefficients(self) -> np.ndarray:
-        """(channel, material) in 1/cm."""
-        return np.stack([material.attenuation(self.energies_kev) for material in self.materials], axis=1)
+        """(channel, material) in 1/cm. For a real detector, they are each bin's mean."""
+        if self.detector:
+            return np.stack([each.mean_attenuation(self.channels.bounds_kev()) for each in self.materials], axis=1)
+        return np.stack([each.attenuation(self.energies_kev) for each in self.materials], axis=1)
 
     @cached_property
     def line_integrals(self) -> np.ndarray:
-        paths_cm = path_lengths(self.shapes, len(self.materials), self.geometry) / 10
-        return np.tensordot(self.coefficients.astype(np.float32), paths_cm, 1)
+        return np.tensordot(self.coefficients.astype(np.float32), self._paths_cm(), 1)
+
+    def _paths_cm(self) -> np.ndarray:
+        return path_lengths(self.shapes, len(self.materials), self.geometry) / 10
 
     def scan(self, dose: float = 1.0, seed: int = 0) -> Scan:
         """Poisson counts at `dose` times the open beam."""
-        rng, beam = np.random.default_rng(seed), self.open_beam * dose
-        counts = np.empty(self.line_integrals.shape, np.min_scalar_type(int(1.2 * beam.max()) + 256))
-        for channel, photons in enumerate(beam):
-            counts[channel] = rng.poisson(photons * np.exp(-self.line_integrals[channel]))
-        flat = np.broadcast_to(beam[:, None, None, None], (len(beam), 1, *counts.shape[2:])).astype(np.float32)
-        return Scan(counts, self.geometry, Channels.from_energies(self.energies_kev), flat=flat, name=self.name)
+        rng, beam, geometry = np.random.default_rng(seed), self.open_beam * dose, self.geometry
+        expected: Iterable[np.ndarray]
+        if self.detector:
+            expected, flat = self.detector.expected_counts(self.channels, self.materials, self._paths_cm(), beam.sum())
+        else:
+            expected = (photons * np.exp(-own) for photons, own in zip(beam, self.line_integrals))
+            flat = np.broadcast_to(beam[:, None, None], (len(beam), geometry.rows, geometry.columns))
+        kind = np.min_scalar_type(int(1.2 * flat.max()) + 256)
+        counts = np.stack([rng.poisson(channel).astype(kind) for channel in expected])
+        equipment = self.detector.equipment if self.detector else Equipment()
+        flats = flat[:, None].astype(np.float32)
+        return Scan(counts, geometry, self.channels, flat=flats, name=self.name, equipment=equipment)
 
     def truth(self) -> Volume:
         data = FactoredArray(self.coefficients, voxel_amounts(self.shapes, len(self.materials), self.grid))
-        return Volume(data, Channels.from_energies(self.energies_kev), self.grid.voxel_mm, "1/cm")
+        return Volume(data, self.channels, self.grid.voxel_mm, "1/cm")
 
     def core(self, index: int, scale: float = 0.7) -> np.ndarray:
         """The (z, y, x) voxels wholly inside one shape, shrunk by `scale`."""
@@ -116,6 +142,7 @@ def specimen(
     rows: int | None = None,
     views: int = 120,
     seed: int = 0,
+    detector: Detector | None = None,
 ) -> SpectralPhantom:
     """An iodine-stained specimen with bones in a cone beam, 18-44 keV, and one speck for each tracer element.
 
@@ -143,4 +170,4 @@ def specimen(
             shapes.append(Ellipsoid(material, amount, tuple(middle), tuple(radii), rng.uniform(0, np.pi)))
     energies = np.linspace(18, 44, channels)
     beam = tube_spectrum(energies, 50, 1.0, 1e4)
-    return SpectralPhantom("specimen", shapes, materials, geometry, geometry.grid(), energies, beam)
+    return SpectralPhantom("specimen", shapes, materials, geometry, geometry.grid(), energies, beam, detector)

@@ -98,21 +98,25 @@ def _by_detector(result: Result, names: tuple[str, ...]) -> Decomposition:
         if result.fitted.get("ideal_detector"):
             return replace(tabulated, errors=np.zeros((0, *tabulated.coefficients.shape)))
         errors = (_seen_by_usual_detector(result, names) - tabulated.coefficients)[None]
-        return replace(tabulated, errors=errors, source="tabulated values, for an unknown detector")
-    if "detector" not in result.fitted:
-        return weighted_for(_as_seen(detector, names, channels), result)
+        return replace(tabulated, errors=errors, source="tables, for an unknown detector")
+    coefficients = _as_corrected if "detector" in result.fitted else _as_seen
+    return weighted_for(coefficients(detector, names, channels), result)
 
-    # The correction adds (true - seen) x the amounts that it infers, so an error in what is seen also errs those.
-    bounds, errors = detector.bounds_kev(channels), detector.effective_coefficients(names, channels)[1]
+
+def _as_corrected(detector: Calibration, names: tuple[str, ...], channels: Channels) -> Decomposition:
+    """The correction adds (true - seen) x the amounts that it infers of the detector's own materials.
+
+    That gives those their tabulated coefficients. Any other element keeps part of its distortion.
+    """
+    seen, errors = detector.effective_coefficients(names, channels)
     own_seen = detector.effective_coefficients(detector.materials, channels)[0]
-    roots = np.sqrt(np.ones(len(channels)) if channels.open_beam is None else channels.open_beam)
-    inferred = np.linalg.pinv(own_seen * roots[:, None]) * roots
-    errors = errors + (mass_attenuation(detector.materials, bounds) - own_seen) @ inferred @ errors
-    source = "tabulated values, on the corrected scan"
-    corrected = Decomposition(
-        names, mass_attenuation(names, bounds), errors=errors, misfit=detector.misfit, source=source
+    own_true = mass_attenuation(detector.materials, detector.bounds_kev(channels))
+    open_beam = np.ones(len(channels)) if channels.open_beam is None else channels.open_beam
+    roots = np.sqrt(open_beam * np.exp(-own_seen @ detector.typical_amounts))
+    correction = np.eye(len(channels)) + (own_true - own_seen) @ (np.linalg.pinv(own_seen * roots[:, None]) * roots)
+    return Decomposition(
+        names, correction @ seen, errors=correction @ errors, misfit=detector.misfit, source="tables, after correction"
     )
-    return weighted_for(corrected, result)
 
 
 def _as_seen(detector: Calibration, names: tuple[str, ...], channels: Channels) -> Decomposition:

@@ -47,7 +47,7 @@ def fit_stack(
     if len(pooling) < LEAST_CHANNELS or not (samples := _samples(volume, pooling)):
         return Verdict()
     evidence = Evidence(samples, pooling, equipment, None, pause, expected=tuple(elements))
-    if calibrating.is_ideal(evidence.ideal_fit(extras=False)):
+    if not equipment.sensor and calibrating.is_ideal(evidence.ideal_fit(extras=False)):
         return Verdict(is_ideal=True)
     materials = calibrating.materials_for(elements, len(pooling))
     usual = evaluate(Problem(Counter(pooling.bounds_kev, equipment), samples, materials))

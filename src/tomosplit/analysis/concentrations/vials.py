@@ -106,6 +106,14 @@ class VialCalibration(BaseModel):
             how = "with this file as its calibration" if self.corrected_with else "with the detector response off"
             raise InputError(f"The vials' scan was corrected differently from this one. Run this one again {how}.")
 
+    def contents(self) -> dict[str, str]:
+        """What each vial holds, as it could be typed."""
+        rows = (
+            [f"{name} {amount:g}" for name, amount in zip(self.materials, row) if amount or name == SOLVENT]
+            for row in self.known
+        )
+        return {vial: ", ".join(row) for vial, row in zip(self.vials, rows)}
+
     def readings(self) -> list[str]:
         """What each vial reads, in words."""
         rows = ([f"{name} {amount:.1f}" for name, amount in zip(self.materials, row)] for row in self.read)

@@ -19,11 +19,9 @@ from .regions import Regions
 
 
 def add_maps(lane: Lane, regions: Regions, make: Callable[[Volume], Volume]) -> None:
-    """Lay each channel of what `make` gives over the image. Water would tint all of it, and starts hidden."""
+    """Lay each channel of what `make` gives over the image."""
     if volume := regions.volume:
-        lay_over(
-            regions.viewer, regions.image, regions.dimensions, lane, lambda _: make(volume).by_channel(), ["water"]
-        )
+        lay_over(regions.viewer, regions.image, regions.dimensions, lane, lambda _: make(volume).by_channel())
 
 
 class EdgesPanel(QWidget):

@@ -26,7 +26,7 @@ from .calibration import CalibrationForm
 from .density_panel import DensityPanel
 from .edges_panel import EdgesPanel
 from .elements_panel import ElementsPanel
-from .materials_panel import MaterialsPanel
+from .materials.panel import FITTED, MaterialsPanel
 from .objects_panel import ObjectsPanel
 from .regions import Regions
 from .roi_table import RoiTable
@@ -94,7 +94,14 @@ class Inspect(ViewerWidget):
             widget.failed.connect(self._fail)
         for lane in self.findChildren(Lane):
             lane.failed.connect(self._fail)
-        for lane in (self.lane, self.elements.lane, self.objects.lane, self.objects.cutting):
+        for lane in (
+            self.lane,
+            self.elements.lane,
+            self.objects.lane,
+            self.objects.cutting,
+            self.materials.fitting,
+            self.materials.calibrating,
+        ):
             lane.busy_changed.connect(lambda busy: self._fail("") if busy else None)
         for event in (self.viewer.layers.events.inserted, self.viewer.layers.events.removed):
             self.listen(event, self._list_layers)
@@ -115,7 +122,7 @@ class Inspect(ViewerWidget):
 
     def result(self) -> Result | None:
         """What is being inspected, with its ROIs, its maps and the view of it."""
-        result, image, layers = self.regions.result, self.regions.image, self.viewer.layers
+        result, image, layers = self.materials.result(), self.regions.image, self.viewer.layers
         if result is None:
             return None
         view = View.of(result).changed(
@@ -255,6 +262,7 @@ class Inspect(ViewerWidget):
     def _recalibrated(self) -> None:
         """What was found at other energies or values no longer holds."""
         self.elements.searches.pop(self.regions.image, None)
+        self.regions.image.metadata.pop(FITTED, None)
         self._inspect()
 
     def _go_to_channel(self, channel: int) -> None:

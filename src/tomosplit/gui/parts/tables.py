@@ -15,7 +15,7 @@ def short(value: float, digits: int = 3) -> str:
     """A number in few characters. NaN is empty."""
     if value != value:
         return ""
-    if 10**digits <= abs(value) < 1e6:
+    if 10**digits - 0.5 <= abs(value) < 1e6:
         return f"{value:.0f}"
     if value == 0 or 0.01 <= abs(value) < 1e6:
         return f"{value:.{digits}g}"

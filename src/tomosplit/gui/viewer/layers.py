@@ -12,7 +12,7 @@ from ...data import Channels, Result, Volume
 from ...data.arrays import item
 from ...data.contrasts import contrast_title
 from ...reports.composite import marked_voxels, residual
-from ...reports.view import Tint, View, map_title, role_title, tints_for
+from ...reports.view import Tint, View, is_image, map_title, role_title, tints_for
 
 # Keys of a layer's metadata: what it shows, a sample's scan, and what the user said about it.
 KEY, MAP, SAMPLE, CALIBRATION = "tomosplit", "tomosplit_map", "tomosplit_scan", "tomosplit_calibration"
@@ -142,7 +142,7 @@ def map_layers(
             "name": map_title(name, volume),
             "colormap": tints[name].colour,
             "contrast_limits": tints[name].limits,
-            "blending": "additive",
+            "blending": "translucent_no_depth" if is_image(volume) else "additive",
             "rgb": False,
             "metadata": {MAP: ShownMap(name, volume, data), FAMILY: family},
         }

@@ -1,6 +1,6 @@
 """Maps in colour over the grey image."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -25,7 +25,7 @@ def lay_over(
     dimensions: int,
     lane: Lane,
     make: Callable[[Progress], Mapping[str, Volume]],
-    hidden: Sequence[str] = (),
+    is_hidden: Callable[[str], bool] = lambda name: False,
 ) -> None:
     """Make maps of an image in the background, and add them in place of those of the same names."""
     layers, axes = viewer.layers, same_axes(image, dimensions)
@@ -40,7 +40,7 @@ def lay_over(
         for name, (data, options, kind) in made.items():
             if (old := maps_among(layers, image).get(name)) is not None:
                 layers.remove(old)
-            canvas.add_layer(viewer, *freely_named([(data, options | {"visible": name not in hidden}, kind)], layers))
+            canvas.add_layer(viewer, *freely_named([(data, options | {"visible": not is_hidden(name)}, kind)], layers))
         layers.selection.active = active if active in layers else image
 
     lane.submit(work, done)

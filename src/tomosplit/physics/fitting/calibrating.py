@@ -9,6 +9,7 @@ import numpy as np
 from ...data import Equipment
 from ..calibration import Calibration
 from ..counters import EQUALISED_KEV, MOST_COMPARATORS, ROUGH_KEV, Counter, MeasuredCounter, MeasuredResponse
+from ..elements import CONTRAST_AGENTS
 from ..instrument import Fixed, Instrument, Spectra
 from ..materials import mass_attenuation
 from ..tables import LIGHT_MATERIALS
@@ -17,7 +18,7 @@ from .blanks import with_blanks
 from .fit import FLAT_BANDS, FLAT_TOLERANCE, Fit, Problem, cost, evaluate, fitted
 from .pooling import Pooling
 from .samples import Samples
-from .search import with_elements
+from .search import COMMON_AGENTS, with_elements
 
 # With fewer channels, some response fits any data, so they cannot show the need.
 LEAST_CHANNELS = 5
@@ -27,6 +28,8 @@ IDEAL_MISFIT = 0.003
 LEAST_SPARE = 6
 # The response must leave this many times less chi^2 than an ideal detector does.
 LEAST_GAIN = 4.0
+# With fewer materials it may leave a little more, since one more element takes up part of any misfit.
+SIMPLER_GAIN = 0.4
 # A model that leaves more than this does not describe the data.
 MOST_MISFIT = 0.03
 # Another sensor, or rough thresholds, must gain this much cost. Higher keeps to the usual detector.
@@ -78,15 +81,19 @@ def materials_for(elements: Sequence[str], channels: int) -> tuple[str, ...]:
 
 
 def is_ideal(fit: Fit) -> bool:
-    """Whether an ideal detector's fit leaves nothing to explain."""
-    spare = fit.problem.spare_channels
-    return spare > 0 and fit.misfit < (IDEAL_MISFIT if spare >= LEAST_SPARE else IDEAL_MISFIT / 6)
+    """Whether an ideal detector's fit leaves nothing to explain. Among few channels, rare elements mimic a response."""
+    spare, is_many = fit.problem.spare_channels, fit.problem.samples.values.shape[1] > MOST_COMPARATORS
+    is_usual = set(fit.problem.materials) <= {*LIGHT_MATERIALS, *CONTRAST_AGENTS[:COMMON_AGENTS]}
+    fits = fit.misfit < (IDEAL_MISFIT if spare >= LEAST_SPARE else IDEAL_MISFIT / 6) or fit.excess < 2 * fit.chance
+    return spare > 0 and (is_usual or is_many) and fits
 
 
 def weighed(fit: Fit, calibration: Calibration, evidence: Evidence) -> Verdict:
     """The calibration stands if it explains the samples far better than an ideal detector, or with fewer materials."""
     ideal = evidence.ideal_fit(extras=True)
-    needed_gain = 1 if fit.problem.spare_channels > ideal.problem.spare_channels else LEAST_GAIN
+    is_simpler = fit.problem.spare_channels > ideal.problem.spare_channels
+    # No real sensor is ideal, so where one is named, the better fit stands.
+    needed_gain = SIMPLER_GAIN if is_simpler else 1 if evidence.equipment.sensor else LEAST_GAIN
     if fit.misfit < MOST_MISFIT and fit.gain_over(ideal) > needed_gain:
         return Verdict(calibration)
     return Verdict(is_ideal=True) if ideal.misfit < 3 * IDEAL_MISFIT else unexplained(min(fit.misfit, ideal.misfit))

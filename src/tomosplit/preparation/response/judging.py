@@ -56,7 +56,7 @@ def _of_bins(counts: PhotonCounts, channels: Channels, context: Context) -> Verd
     equipment, wanted = context.scan.equipment, context.forced or context.given is not None
     if not (evidence := gather(counts, channels.bounds_kev(), context, QUICK)) or len(evidence.pooling) < 2:
         return Verdict()
-    if not wanted and calibrating.is_ideal(evidence.ideal_fit(extras=False)):
+    if not (wanted or equipment.sensor) and calibrating.is_ideal(evidence.ideal_fit(extras=False)):
         return Verdict(is_ideal=True)
     can_show = len(evidence.pooling) >= LEAST_CHANNELS
     if not (can_show or wanted or (equipment.sensor and equipment.exposures[0].voltage_kv)):

@@ -1,0 +1,1 @@
+"""The Materials panel: concentrations, their calibration, and derived volumes."""
