@@ -5,6 +5,7 @@ from helpers import line_integrals, parallel, public, turn
 from qtpy.QtCore import Qt
 
 import tomosplit
+from tomosplit.description import Description
 from tomosplit.gui.opening.reading import Source, first_reading, read
 from tomosplit.gui.plugin import read as read_in_napari
 from tomosplit.simulation import meat
@@ -142,6 +143,22 @@ def test_the_kind_that_the_user_names_is_held_to(contrasts):
     reading = first_reading(source)
     assert (reading.kind, reading.unanswered, reading.is_usable) == ("spectral", ("beam",), False)
     assert "no phase" in read(source, "grating", reading.description).problem
+
+
+def test_axes_can_be_changed_one_at_a_time(scan):
+    source = Source("array", array=np.array(scan.data[:3, :, 4]))
+
+    def with_axes(kind, axes, **more):
+        return read(source, kind, Description(axes=axes, beam="parallel", cumulative=False, **more))
+
+    halfway = with_axes("spectral", "energy,y,x")
+    assert (halfway.description.axes, halfway.is_usable) == ("energy,y,x", False)
+    retrieved = with_axes("grating", "contrast,theta,x")
+    assert len(retrieved.data.quantity) == 3
+    stepped = with_axes("grating", "step,theta,x", contrasts=retrieved.description.contrasts)
+    assert "need a reference" in stepped.problem
+    assert "flat" in stepped.asked
+    assert not with_axes("slices", "energy,y,x").asked
 
 
 def test_the_real_slice_needs_no_answer():

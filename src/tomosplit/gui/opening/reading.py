@@ -1,6 +1,6 @@
 """One way to read some data, with the likeliest answers where the user has given none. Nothing here needs a window."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -40,7 +40,10 @@ class Source:
     def survey(self, description: Description) -> Survey:
         if self.files:
             return io.loading.survey_to_correct(self.files, description)
-        return io.loading.survey_array(self.array, self.name, description)
+        try:
+            return io.loading.survey_array(self.array, self.name, description)
+        except InputError as error:
+            return Survey(self.parts(None, None)[0], description, conflict=str(error))
 
     def parts(self, dataset: str | None, kind: Kind | None) -> list[Contents]:
         if not self.files:
@@ -71,7 +74,7 @@ class Reading:
     data: Scan | Result | None = None
     survey: Survey | None = None
     asked: frozenset[str] = frozenset()
-    unanswered: tuple[str, ...] = field(default=())
+    unanswered: tuple[str, ...] = ()
     problem: str = ""
 
     @property
@@ -98,7 +101,7 @@ def read(source: Source, kind: Kind, said: Description) -> Reading:
 
 
 def _as_slices(source: Source, said: Description) -> Reading:
-    asked = frozenset({"axes"} | ({"dataset"} if said.dataset else set()))
+    asked = frozenset(() if said.axes else {"axes"})
     parts = source.parts(said.dataset, "slices")
     if said.axes is None or parts[0].data is None:
         said = Description().changed(**propose_for(parts, "slices").settings | said.given())
@@ -116,6 +119,8 @@ def _as_projections(source: Source, kind: Kind, said: Description) -> Reading:
     if kind == "grating" and len(source.files) in (2, 3) and not said.contrasts:
         said = said.changed(contrasts=source.propose(said.dataset, kind).settings.get("contrasts"), quantity=None)
         asked.add("contrasts")
+    elif len(source.files) < 2 and "," in (said.contrasts or "") and "contrast" not in (said.axes or "contrast"):
+        said = said.changed(contrasts=None)
     # Some things turn out to be missing only once others are known.
     while (survey := source.survey(said.changed(**stand_ins))).missing.keys() - asked:
         asked |= survey.missing.keys()
@@ -123,9 +128,20 @@ def _as_projections(source: Source, kind: Kind, said: Description) -> Reading:
         if wanted := {name for missing in survey.missing for name in ANSWERS.get(missing, ())}:
             proposed = source.propose(said.dataset, kind).settings
             wanted |= {"contrasts"} if "axes" in wanted and not said.contrasts else set()
-            said = said.changed(**{name: proposed[name] for name in wanted & proposed.keys()})
+            if "contrasts" in survey.missing:
+                proposed = {"contrasts": _usual_contrasts(survey)} | proposed
+            # What the user has said stands, even while it is only half right.
+            said = said.changed(**{name: proposed[name] for name in wanted & proposed.keys() - said.given().keys()})
 
+    if "step" in (said.axes or "") and not survey.contents.flats:
+        asked.add("flat")
     problem = survey.conflict or " ".join(f"{request}." for request in survey.missing.values())
     if survey.scan and survey.scan.is_grating != (kind == "grating"):
         asked, problem = asked | {"axes", "quantity"}, WRONG_KIND[kind]
     return Reading(source, kind, said, survey.contents, survey.scan, survey, frozenset(asked), (*stand_ins,), problem)
+
+
+def _usual_contrasts(survey: Survey) -> str:
+    assert survey.contents.data and survey.axes
+    count = survey.contents.data.shape[survey.axes.index("contrast")]
+    return ",".join(("transmission", "differential_phase", "visibility_ratio")[:count])
