@@ -12,6 +12,8 @@ from ..signals import Band, Noise, either_side, wrap
 STEEP = 0.8
 # A step must also be this many times the noise, which happens by chance once in 300,000 rays.
 STEEP_SIGMAS = 5.0
+# An edge is strong if a measured pixel beside its run, within so many columns, reads more radians than this.
+STRONG, STRONG_COLUMNS = 2.0, 8
 # Decisions are made on means over the first of these (views, rows) that bring the phase's noise down to this.
 # Rows come first, because an edge moves from view to view.
 POOLS, POOLED_NOISE = ((1, 1), (1, 3), (1, 5), (3, 5), (5, 5)), 0.08
@@ -55,6 +57,9 @@ def judge(band: Band, noise: Noise, ratio: float = 0.0) -> Verdicts:
         smooth = _unwrapped_by_attenuation(smooth, predicted, breaks)
     # A step of nearly a whole turn does not show in the fringe.
     lost |= either_side((np.abs(np.diff(smooth)) > np.pi) & ~breaks[..., 1:] & ~breaks[..., :-1])
+    # At a strong edge, the first pixel may have turned so far that it looks like the one outside.
+    beside = either_side(np.diff(lost)) & ~lost
+    lost |= beside & ndimage.maximum_filter1d(beside & (np.abs(smooth) > STRONG), 2 * STRONG_COLUMNS + 1, axis=2)
     # A single good pixel between lost ones says too little to stand on.
     lost[..., 1:-1] |= lost[..., 2:] & lost[..., :-2]
     return Verdicts(band.phase + TURN * np.round((smooth - band.phase) / TURN), lost, faded)

@@ -81,7 +81,7 @@ def _survey(signals: Signals, noise: Noise, count: int) -> tuple[float, Jumps]:
         band = signals.band(slice(None), views)
         verdicts = judge(band, noise)
         shares.append(verdicts.lost.mean())
-        jumps.append(Runs.of(band, verdicts, noise).flanks().jumps())
+        jumps.append(Runs.of(band, verdicts, noise).steady_flanks.jumps())
     return float(np.mean(shares)), Jumps(*np.concatenate(jumps, axis=1))
 
 
