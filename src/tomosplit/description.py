@@ -33,8 +33,11 @@ class Description(Settings):
     axes: str | None = setting(
         None, "layout", "Axes", "The array's axes in order, from energy, step, contrast, theta, y and x."
     )
-    quantity: Literal["counts", "transmission", "line_integral", "differential_phase", "visibility_ratio"] | None = (
-        setting(None, "layout", "Values", "What the values are. line_integral is -log of the transmission.")
+    quantity: (
+        Literal["counts", "transmission", "line_integral", "differential_phase", "visibility_ratio", "dark_field"]
+        | None
+    ) = setting(
+        None, "layout", "Values", "What the values are. line_integral and dark_field are -log of the two ratios."
     )
     contrasts: str | None = setting(
         None,

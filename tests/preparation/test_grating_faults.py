@@ -9,7 +9,8 @@ from helpers import rms, turn
 from scipy import ndimage
 
 import tomosplit
-from tomosplit import Channels, Geometry, Scan, Stepping
+from tomosplit import Geometry, Stepping
+from tomosplit.io.scans.proposal import propose
 from tomosplit.physics.materials import Material
 from tomosplit.pipeline import prepare
 from tomosplit.simulation import Ellipsoid, GratingFaults, GratingPhantom, meat
@@ -121,11 +122,21 @@ def test_blocks_of_brighter_references_before_and_after():
     assert blocks.std(axis=(1, 2)) == pytest.approx([np.sqrt(9000 / 15)] * 2, rel=0.15)
 
 
-def test_retrieved_contrasts_are_mended_too():
-    signals = prepare(tissue_scan()).grating.retrieval.signals[:]
-    contrasts = ("transmission", "differential_phase", "visibility_ratio")
-    scan = Scan(signals, PARALLEL, Channels.uncalibrated(1), contrasts, interferometer=in_air().interferometer)
-    assert_right(tomosplit.reconstruct(scan))
+@pytest.mark.parametrize("logged", [False, True])
+def test_contrasts_in_separate_files_are_recognised_and_mended(logged, tmp_path):
+    phantom = in_air(inside=(FOAM,))
+    signals = prepare(phantom.scan()).grating.retrieval.signals[:]
+    if logged:
+        signals[[0, 2]] = -np.log(signals[[0, 2]])
+    files = [tmp_path / f"{name}.npy" for name in ("amp", "dpc", "dci")]
+    for file, signal in zip(files, signals):
+        np.save(file, signal)
+    contrasts = propose(files).settings["contrasts"]
+    constants = {"g2_period_um": 3, "g1_g2_mm": 518, "g1_sample_mm": 85, "pixel_mm": 0.36, "beam": "parallel"}
+    scan = tomosplit.load(files, contrasts=contrasts, axes="theta,y,x", total_rotation_deg=360, **constants)
+    result = tomosplit.reconstruct(scan)
+    assert_right(result)
+    assert mean_at(result, "dark_field", FOAM) == pytest.approx(1, rel=0.1)
 
 
 def test_the_noise_is_independent_between_views_and_follows_its_model():

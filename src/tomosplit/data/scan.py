@@ -14,7 +14,7 @@ from .equipment import Equipment
 from .geometry import Geometry
 from .grating import Interferometer, Stepping
 
-Quantity = Literal["counts", "transmission", "line_integral", "differential_phase", "visibility_ratio"]
+Quantity = Literal["counts", "transmission", "line_integral", "differential_phase", "visibility_ratio", "dark_field"]
 
 
 @dataclass(frozen=True, eq=False)

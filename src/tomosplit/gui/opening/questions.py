@@ -26,7 +26,7 @@ AXES = {
 }
 CONTRASTS = {
     name: CHOICE_TITLES.get(name, name)
-    for name in ("transmission", "line_integral", "differential_phase", "visibility_ratio")
+    for name in ("transmission", "line_integral", "differential_phase", "visibility_ratio", "dark_field")
 }
 BEAMS = {
     "parallel": ("Parallel", "As at a synchrotron. It needs no distances"),

@@ -19,6 +19,7 @@ CHOICE_TITLES = {
     "line_integral": "line integrals, -log",
     "differential_phase": "differential phase",
     "visibility_ratio": "dark field, as visibility ratio",
+    "dark_field": "dark field, as -log of that ratio",
     "divergent": "fan or cone",
 }
 # By the last word of a setting's name.

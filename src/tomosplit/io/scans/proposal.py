@@ -27,6 +27,7 @@ UNUSUAL = 1.6
 LEAST_CHANGE, LEAST_CHANGE_AMONG_ROWS = 0.1, 0.65
 # Intensities above this are counts. A transmission in a bath exceeds 1 only a little.
 MOST_TRANSMISSION = 5
+AS_DARK_FIELD = {"transmission": "visibility_ratio", "line_integral": "dark_field"}
 DARK_FIELD_NAME = re.compile(r"dark|vis|scat|(?<![a-z])dfi?(?![a-z])", re.I)
 
 
@@ -161,10 +162,10 @@ def _quantity(candidate: Candidate, is_counted: bool) -> str:
 
 
 def _contrasts(quantities: Sequence[str], names: Sequence[str]) -> str:
-    """Dark field looks like a transmission. It is the one that is named so, or else the second."""
+    """Dark field looks like attenuation, with or without the log. It is the one named so, or else the second."""
     contrasts: list[str] = []
     for quantity, name in zip(quantities, names):
         is_second = {"transmission", "line_integral"} & set(contrasts)
-        is_dark_field = quantity == "transmission" and (is_second or DARK_FIELD_NAME.search(name))
-        contrasts.append("visibility_ratio" if is_dark_field else quantity)
+        is_dark_field = is_second or DARK_FIELD_NAME.search(name)
+        contrasts.append(AS_DARK_FIELD.get(quantity, quantity) if is_dark_field else quantity)
     return ",".join(contrasts)

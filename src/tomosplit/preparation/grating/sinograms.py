@@ -132,7 +132,10 @@ def _retrieved(retrieval: Retrieval, context: Context) -> dict[Quantity, Array]:
 
 
 def _given(scan: Scan) -> dict[Quantity, Array]:
-    return _by_name(scan.data, scan.quantity) if isinstance(scan.quantity, tuple) else {scan.quantity: scan.data}
+    given = _by_name(scan.data, scan.quantity) if isinstance(scan.quantity, tuple) else {scan.quantity: scan.data}
+    if (logs := given.get("dark_field")) is not None:
+        given["visibility_ratio"] = LazyArray(logs.shape, lambda box: np.exp(-logs[box].astype(np.float32)))
+    return given
 
 
 def _by_name(signals: Array, names: tuple[Quantity, ...]) -> dict[Quantity, Array]:
