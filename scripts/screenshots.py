@@ -74,7 +74,8 @@ def demo(name, layers):
     wait(lambda: len(viewer.layers) >= layers and dock.inspect.regions.rois)
     if name == "grating":
         dock.inspect.source.setCurrentText("grating electron density denoised")
-        dock.data.preview.kind.setCurrentIndex(3)
+        dock.data.preview.kind.setCurrentText("Fitted steps")
+        dock.inspect.panels.setCurrentWidget(dock.inspect.density)
         dock.inspect.bar.choose("Side by side")
     else:
         dock.inspect.panels.setCurrentWidget(dock.inspect.elements)

@@ -60,6 +60,10 @@ def test_missed_steps_flicker_drift_and_a_lost_rim(steps):
     assert_right(tomosplit.reconstruct(phantom.scan()))
 
 
+def test_steps_that_miss_by_a_third_of_their_spacing():
+    assert_right(tomosplit.reconstruct(in_air(faults=replace(LAB, step_error=0.07, flicker=0.04)).scan()))
+
+
 def test_without_the_corrections_delta_is_far_off():
     result = tomosplit.reconstruct(tissue_scan(), corrections=False)
     assert mean_at(result, "delta", TISSUE) < 0.9 * CONSTANTS[0, 1]

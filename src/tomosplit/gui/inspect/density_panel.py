@@ -136,7 +136,7 @@ class DensityPanel(QWidget):
         if self.backdrop:
             self.plot.cloud(self.backdrop.points / units, INK, 70, 2)
             for name, point in self.backdrop.materials.items():
-                self.plot.tag(*point / units, name)
+                self.plot.tag(point / units, name)
         shown = [(roi, self.sampled[key]) for roi in rois if (key := outline_key(roi)) in self.sampled]
         for roi, sampled in shown:
             self.plot.cloud(sampled.points / units, roi.colour, 150)

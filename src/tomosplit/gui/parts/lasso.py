@@ -32,12 +32,12 @@ class LassoPlot(Plot):
         item = self._next("clouds", lambda: pg.ScatterPlotItem(antialias=False))
         item.setData(pos=points, brush=tinted(colour, alpha), pen=None, size=size)
 
-    def tag(self, x: float, y: float, text: str) -> None:
+    def tag(self, point: np.ndarray, text: str) -> None:
         """A named cross."""
         options = {"symbol": "+", "size": 9, "movable": False, "pen": CROSS, "brush": CROSS, "label": " "}
         item = self._next("tags", lambda: pg.TargetItem(**options, labelOpts={"offset": (3, 0), "color": INK}))
         item.setZValue(5)
-        item.setPos(x, y)
+        item.setPos(*point)
         item.label().setFont(QFont(self.font().family(), 8))
         item.label().setFormat(lambda *_: text)
 

@@ -93,7 +93,7 @@ class Retrieval:
 
     def _mean_reference(self, block: np.ndarray) -> Curves:
         """(row, column): the mean of some series. Their fringes are lined up first, or a drift would blur them."""
-        mean, wave, turns = np.float32(0), np.complex64(0), []
+        mean, wave, turns = np.zeros((), np.float32), np.zeros((), np.complex64), []
         for series in block:
             own = fit(self._reference_counts(series), self.reference_steps[series : series + 1])
             turns.append(np.angle(np.sum(own.wave[0] * wave.conj())))

@@ -153,7 +153,7 @@ def _precision(measured: Signals, fates: Array | None) -> RayPrecision | None:
 
     def read(box: Box) -> np.ndarray:
         lines = box[:3]
-        share = np.float32(1)
+        share = np.ones((), np.float32)
         if visibility is not None:
             share = ndimage.correlate1d(visibility[lines], [0.5, 0, 0.5], mode="mirror").clip(max=1) ** 2
         if fates is not None:

@@ -22,6 +22,8 @@ FLUX_PRIOR, POSITION_PRIOR = 0.02, 0.05
 ROUNDS = 5
 # No position is off by more periods, and no flux by a larger logarithm. It keeps a fit to wrongly stated steps finite.
 LARGEST_ERROR = 0.5
+# One step moves a position by at most so many periods, over which the curve is nearly straight.
+LONGEST_MOVE = 0.06
 
 
 class CurveFits(NamedTuple):
@@ -121,6 +123,7 @@ class StepProblem:
         information = centring @ matrix @ centring / variance
         pull = gradient @ centring / variance - prior * errors
         change = np.linalg.solve(information + np.diag(prior), pull[..., None])[..., 0]
+        change /= np.maximum(np.abs(change[:, count:]).max(axis=1, keepdims=True) / LONGEST_MOVE, 1)
         return StepFit((errors + change).clip(-LARGEST_ERROR, LARGEST_ERROR) @ centring, information, expected)
 
 

@@ -11,7 +11,7 @@ from ...data.grating import TrueSteps
 from ..correction import Context, Corrected
 from ..intensity import dark_level
 from .retrieval import NO_FRINGES, SteppedScan, check_fringes
-from .robust import biweight, parabola, spread, thinned
+from .robust import MEDIAN_DEVIATE, biweight, parabola, spread, thinned
 from .signals import BAND_ROWS, sample_bands
 from .step_fit import CurveFits, Expectation, StepFit, StepProblem, equalised, fit_curves
 
@@ -154,7 +154,9 @@ def _view_problem(cells: Cells, nominal: np.ndarray, reference: CurveFits) -> St
         noise, lasting_sigma = (max(spread(misfit), MODEL_ERROR) for misfit in (passing, lasting))
         variances = noise**2 + CELLS_ALIKE * np.maximum(lasting.var(axis=0) - 2 * noise**2 / WINDOW, 0)
         calm = np.minimum(1, np.quantile(variances, 0.25) / variances)
-        weights = calm * biweight(passing, noise) * biweight(lasting, lasting_sigma)
+        # A view that is still far from its fit must not lose its cells for that.
+        own_noise = np.maximum(np.median(np.abs(passing), axis=1, keepdims=True) / MEDIAN_DEVIATE, noise)
+        weights = calm * biweight(passing / own_noise, 1.0) * biweight(lasting, lasting_sigma)
         return Expectation(trend * open_visibility, weights, np.hypot(noise, lasting_sigma), lasting_sigma)
 
     return StepProblem(equalised(cells.views), nominal, expect, np.ones((1, len(cells.rows)), np.float32))

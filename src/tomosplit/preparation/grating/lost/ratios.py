@@ -25,7 +25,7 @@ HALO = WINDOW[1] // 2
 def kinds_of_edge(jumps: Jumps) -> list[float]:
     """The ratios that many runs agree on, the commonest first."""
     left = (jumps.gradient != 0) & (jumps.phase**2 > jumps.phase_variance)
-    least, kinds = LEAST_SHARE * left.sum(), []
+    least, kinds = LEAST_SHARE * left.sum(), list[float]()
     while len(kinds) < MOST_KINDS and left.sum() > least:
         # The gradient is the noisier, so it is the numerator of the trials.
         inverses = np.quantile(jumps.gradient[left] / jumps.phase[left], np.linspace(0.02, 0.98, 25))

@@ -50,7 +50,7 @@ def lost_phase(signals: Signals, context: Context) -> Corrected[Signals] | None:
         verdicts = judge(band, noise, kinds[0] if kinds else 0.0)
         phase, errors = filled(Runs.of(band, verdicts, noise), kinds, np.cos(geometry.fan_angles) ** 3)
         conditions = [verdicts.faded, verdicts.lost, verdicts.phase != band.phase]
-        fates = np.select(conditions, np.float32([Fate.FADED, Fate.LOST_AT_EDGE, Fate.UNWRAPPED]), Fate.MEASURED)
+        fates = np.select(conditions, [Fate.FADED, Fate.LOST_AT_EDGE, Fate.UNWRAPPED], Fate.MEASURED).astype(np.int8)
         return np.stack([values[:, inner][geometry.angle_ranks] for values in (phase, fates, errors)])
 
     shape = (3, *signals.phase.shape[1:])
