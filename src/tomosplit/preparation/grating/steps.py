@@ -74,10 +74,10 @@ def step_errors(stepped: SteppedScan, context: Context) -> Corrected[SteppedScan
     for _ in range(WITNESS_ROUNDS * needs_witness):
         seen = _seen_in_views(cells, nominal, reference, of_views or TrueSteps.nominal(nominal, len(cells.views)))
         of_references, reference, of_views = fitted_with(_reference_problem(cells, nominal, seen))
+    of_views = of_views and _with_common_flux(of_views, cells)[scan.geometry.angle_ranks]
     steps, whose = (of_views, "frames") if of_views else (of_references, "reference's frames")
     if steps is None:
         return None
-    of_views = of_views and _with_common_flux(of_views, cells)[scan.geometry.angle_ranks]
     missed, flicker = float(np.std(steps.positions - nominal)), float(np.std(steps.flux))
     note = f"The {whose} missed their steps by {missed:.1%} of a period and their flux by {flicker:.1%}, as fitted."
     if needs_witness and of_references and len(cells.references) == 1:

@@ -61,9 +61,7 @@ def lost_phase(signals: Signals, context: Context) -> Corrected[Signals] | None:
     shares, errors_in_cells, faded_in_cells = _summary(signals, errors, parts, context.progress)
 
     lost = shares[Fate.LOST_AT_EDGE] + shares[Fate.FADED]
-    note = (
-        f"The phase was unwrapped in {shares[Fate.UNWRAPPED]:.2%} of the rays, and was lost and filled in {lost:.2%}."
-    )
+    note = f"The phase was lost and filled in {lost:.2%} of the rays, and unwrapped in {shares[Fate.UNWRAPPED]:.2%}."
     doubts = [Doubt("lost phase", "delta", errors=errors_in_cells)]
     if shares[Fate.FADED] > LEAST_SHARE:
         note += f" In {shares[Fate.FADED]:.2%} no fringe was left, so the dark field there is only a lower bound."
