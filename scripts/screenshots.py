@@ -21,6 +21,7 @@ from tomosplit.data.roi import COLOURS
 from tomosplit.gui.launch import workbench_of
 from tomosplit.gui.parts.jobs import Lane
 from tomosplit.simulation import meat, specimen
+from tomosplit.simulation.spectral import CDTE
 
 FOLDER = Path(__file__).resolve().parents[1] / "docs" / "images"
 
@@ -76,6 +77,7 @@ def demo(name, layers):
         dock.inspect.source.setCurrentText("grating electron density denoised")
         dock.data.preview.kind.setCurrentText("Fitted steps")
         dock.inspect.panels.setCurrentWidget(dock.inspect.density)
+        dock.inspect.regions.image.contrast_limits = (300, 385)
         dock.inspect.bar.choose("Side by side")
     else:
         dock.inspect.panels.setCurrentWidget(dock.inspect.elements)
@@ -108,7 +110,7 @@ def opening(folder):
 
 def series(folder):
     """The lens takes up iodine from day to day."""
-    phantom = specimen(channels=64, size=48, rows=4, views=60)
+    phantom = specimen(channels=64, size=48, rows=4, views=60, detector=CDTE)
     body, lens, *rest = phantom.shapes
     for day in range(1, 9):
         stained = replace(lens, amount=0.05 * (1 - np.exp(-day / 3)))

@@ -61,6 +61,16 @@ def vial_result():
 
 
 @pytest.fixture
+def in_one_process(monkeypatch):
+    """A series without its own process, which takes seconds to start."""
+
+    def each(job, items, if_killed, progress):
+        return (job(item, progress) for item in items)
+
+    monkeypatch.setattr("tomosplit.runs.series.each_isolated", each)
+
+
+@pytest.fixture
 def command():
     from click.testing import CliRunner
 

@@ -62,7 +62,7 @@ def test_no_two_scans_share_an_output(folder, command, other, output):
 
 
 def test_a_series_makes_its_folders_and_goes_on_after_a_bad_scan(folder, command):
-    done = command("reconstruct", "gone.h5", "b.h5", "--each", "-o", "results/{}/fbp.h5", code=2)
+    done = command("reconstruct", "gone.h5", "b.h5", "--each", "--no-corrections", "-o", "results/{}/fbp.h5", code=2)
     assert "gone.h5 failed" in done.stderr
     assert tomosplit.load_result("results/b/fbp.h5").name == "b"
 
@@ -124,7 +124,7 @@ def test_a_recipe_describes_the_next_bare_array(folder, command):
     assert voxel_mm(command, "b.npz") == (0.2, False)
 
 
-def test_what_one_scan_needs_all_get_but_each_has_its_own_axis(folder, command):
+def test_what_one_scan_needs_all_get_but_each_has_its_own_axis(folder, command, in_one_process):
     for name, offset, spread in (("a.h5", -2, 0), ("b.h5", 1.5, 0.03)):
         gain = 1 + spread * np.random.default_rng(0).normal(size=96)
         scan = counted_scan(parallel(turn(90), offset=offset), gain=gain)

@@ -1,17 +1,21 @@
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import pytest
 from helpers import counted_scan, parallel, turn
 
 import tomosplit
 from tomosplit import Roi
 from tomosplit.gui.series.tab import SeriesTab
+from tomosplit.io.text.spreadsheets import to_csv
 
 
 def states(series):
     return [state for _, state in series.table.source.rows]
 
 
+@pytest.mark.usefixtures("in_one_process")
 def test_twelve_scans_give_the_commands_table_after_a_failure_and_a_restart(user, command, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (folder := tmp_path / "scans").mkdir()
@@ -62,3 +66,23 @@ def test_twelve_scans_give_the_commands_table_after_a_failure_and_a_restart(user
     user.tab("Queue", series.pages)
     user.click(series.remove)
     assert "add scans" in series.run.text()
+
+
+def test_concentrations_over_a_series_are_the_commands(user, inspect, result, command, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    results = {name: tmp_path / f"{name}.h5" for name in ("early", "late")}
+    for name, path in results.items():
+        tomosplit.save(path, replace(result, name=name))
+    inspect.regions.add(result.rois[:1])
+    inspect.materials.materials.setText("water, I")
+    inspect.materials.decompose()
+    user.wait(lambda: inspect.materials.decomposition)
+    panel = user.dock.series.values
+    panel.set_results({"failed": None} | results)
+    panel.measure.click()
+    user.wait(lambda: panel.tables)
+    panel.value.setCurrentText("I (mg/ml)")
+    assert np.isnan(panel.table.source.rows[0][1])
+    tomosplit.save_rois("rois.json", inspect.result().rois)
+    command("measure", *results.values(), "--rois", "rois.json", "--materials", "water,I", "-o", "all.csv")
+    assert Path("all-concentrations.csv").read_bytes().decode("utf-8-sig") == to_csv(panel.tables["-concentrations"])

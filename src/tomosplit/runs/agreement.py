@@ -7,6 +7,7 @@ and stand out from the rest for that reason. So whatever one scan needs, all get
 import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -83,7 +84,7 @@ def with_one_calibration(orders: Sequence[Order], needs: Sequence[Needs]) -> tup
         for order, like in zip(orders, is_like)
     ]
     unlike = [order.scans[0].name for order, own, like in zip(orders, needs, is_like) if own.channels and not like]
-    notes = [f"The scans share the calibration {file}."]
+    notes = [f"The scans share {Path(file).name}."]
     return shared, notes + [f"These have another open beam, and keep their own: {', '.join(unlike)}."] * bool(unlike)
 
 

@@ -37,7 +37,7 @@ def _with_materials(
 
     if vials := inspected.fitted.get("vials"):
         result = replace(result, fitted={**result.fitted, "vials": vials})
-    result = result if "vials" in result.fitted else with_detector(result, decomposition.names)
+    result = with_detector(result, decomposition.names)
     return result, decomposition_for(result, decomposition.names)
 
 
@@ -95,9 +95,10 @@ class ValuesPanel(QWidget):
 
     def _show(self, tables: dict[str, Rows]) -> None:
         self.tables, self.trends = tables, trends(tables, list(self.results))
-        withheld = {row["roi"]: row["withheld"] for row in tables.get("-concentrations", ()) if row["withheld"]}
-        gaps = [f"{roi} has gaps in its concentrations: {why}" for roi, why in withheld.items()]
-        self.about.setText("\n".join(gaps[:2]) or ABOUT)
+        remarked = [row for row in tables.get("-concentrations", ()) if row["remark"]]
+        first = [f"{row['scan']}, {row['roi']}: {row['remark']}." for row in remarked[:1]]
+        more = [f"The table has {len(remarked) - 1} more such remarks."] * (len(remarked) > 1)
+        self.about.setText(" ".join(first + more) or ABOUT)
         refill(self.value, self.trends.curves)
         self._choose()
         self._update()
