@@ -7,6 +7,7 @@ nav:
   - your-data.md
   - slices.md
   - series.md
+  - concentrations.md
   - elements.md
   - trust.md
   - Methods:

@@ -53,9 +53,8 @@ def result(scan):
 @pytest.fixture(scope="session")
 def vial_result():
     """Vials on a real detector, corrected and lightly smoothed."""
-    from vials import ROIS, vials
-
     import tomosplit
+    from tomosplit.simulation.vials import ROIS, vials
 
     return replace(tomosplit.denoise(vials().scan(), method="gaussian"), rois=ROIS)
 

@@ -69,7 +69,7 @@ def test_the_settings_page_is_current():
     )
 
 
-@pytest.mark.parametrize("page", ["spectral", "elements", "grating", "commands", "python"])
+@pytest.mark.parametrize("page", ["spectral", "elements", "concentrations", "grating", "commands", "python"])
 def test_the_manuals_examples_run(page, command, tmp_path, monkeypatch):
     """The examples run as written, with training cut short."""
     from tomosplit.denoising import presets

@@ -6,12 +6,12 @@ import pytest
 from helpers import public
 from hypothesis import given
 from hypothesis import strategies as st
-from vials import NAMES, ROIS, TRUTH, vials
 
 import tomosplit
 from tomosplit import Channels, InputError, Recipe, Result, Roi, Volume, analysis
 from tomosplit.analysis.concentrations.vials import parse_contents
 from tomosplit.physics.materials import Material, mass_attenuation
+from tomosplit.simulation.vials import NAMES, ROIS, TRUTH, vials
 
 VIALS = {"low": "I 5", "high": "iodine 20", "Gd": "15 mg/ml Gd", "blank": "water"}
 

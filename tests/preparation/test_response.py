@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 from helpers import public
 from scipy import ndimage
-from vials import COUNTER, ROIS, TRUTH, vials
 
 import tomosplit
 from tomosplit import InputError, Recipe, pipeline
@@ -14,6 +13,7 @@ from tomosplit.physics.counters import Counter
 from tomosplit.physics.materials import Material
 from tomosplit.physics.tube import parse_filters
 from tomosplit.simulation import CDTE
+from tomosplit.simulation.vials import COUNTER, ROIS, TRUTH, vials
 
 
 def spectrum_error(result, phantom):

@@ -59,7 +59,8 @@ def derive(kev: tuple[float, ...], output: Path, overwrite: bool, **values: Any)
 
     writer_for(output)
     check_output(output, overwrite, values["files"])
-    result, decomposition = open_with_materials(**values | {"materials": values["materials"] or "auto"})
+    values["materials"] = values["materials"] or "auto"
+    result, decomposition = open_with_materials(**values)
     assert decomposition is not None
     with progress_bar() as progress:
         result = with_volumes(result, decomposition, kev, progress)

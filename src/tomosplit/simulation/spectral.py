@@ -93,7 +93,7 @@ class SpectralPhantom:
             expected = (photons * np.exp(-own) for photons, own in zip(beam, self.line_integrals))
             flat = np.broadcast_to(beam[:, None, None], (len(beam), geometry.rows, geometry.columns))
         kind = np.min_scalar_type(int(1.2 * flat.max()) + 256)
-        counts = np.stack([rng.poisson(channel).astype(kind) for channel in expected])
+        counts = np.stack([np.asarray(rng.poisson(channel), kind) for channel in expected])
         equipment = self.detector.equipment if self.detector else Equipment()
         flats = flat[:, None].astype(np.float32)
         return Scan(counts, geometry, self.channels, flat=flats, name=self.name, equipment=equipment)

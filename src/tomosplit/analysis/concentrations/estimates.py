@@ -84,7 +84,9 @@ def estimate(result: Result, found: Measurement, decomposition: Decomposition) -
     """The ROI's mean spectrum is decomposed. A map's mean would be biased by clipping its noise at zero."""
     names, usable = decomposition.names, found.reliable & np.isfinite(found.values.mean)
     unknown, no_fit = np.full(len(names), np.nan), np.full(len(usable), np.nan)
-    blank = Concentrations(found.roi, names, *[unknown] * 4, found.reliable_mean, no_fit, left_out=found.left_out)
+    blank = Concentrations(
+        found.roi, names, unknown, unknown, unknown, unknown, found.reliable_mean, no_fit, left_out=found.left_out
+    )
     if not (model := weighted_for(decomposition, result).sparing(usable)):
         return replace(blank, remark="too few channels are reliable" if found.voxels else "the ROI is empty")
 
@@ -143,7 +145,7 @@ def _mineral_deficit(names: Sequence[str], amounts: np.ndarray, chance: np.ndarr
 def _beyond_noise(result: Result, roi: Roi, model: Decomposition, residual: np.ndarray) -> np.ndarray:
     """The weighted size of a residual without its noise: the best estimate, and the least that chance allows."""
     roots = np.sqrt(model.precision)
-    spare = np.count_nonzero(roots) - len(model.names)
+    spare = int(np.count_nonzero(roots)) - len(model.names)
     leftover = roots[:, None] * (np.eye(len(roots)) - model.coefficients @ model.filters() / 1e3)
     noise = np.nansum(filtered_errors(result, roi, leftover) ** 2) if spare else 0.0
     # Three standard deviations of chi^2, and as much as the noise's own estimate may be off.

@@ -72,14 +72,15 @@ def _samples(volume: Volume, pooling: Pooling) -> Samples | None:
     pooled = np.stack([np.tensordot(averaging, np.nan_to_num(volume[:, z]), 1) for z in chosen], axis=1)
 
     shifts = [(sign * GUIDE_DISTANCE, axis) for sign in (-1, 1) for axis in (-2, -1)]
-    guides = sum(np.roll(pooled, *shift) for shift in shifts) / np.float32(len(shifts))
+    guides = np.mean([np.roll(pooled, *shift) for shift in shifts], axis=0)
     level = guides.mean(axis=0)
     inside = (level > AIR_SHARE * np.quantile(level, 0.99)) & (level > 0)
     # At a boundary, the channels' blur and alignment differ.
     unevenness = np.ptp([np.roll(pooled.mean(axis=0), *shift) for shift in shifts], axis=0) / np.maximum(level, 1e-30)
     inside &= unevenness <= np.quantile(unevenness[inside] if inside.any() else 0, EVEN_SHARE)
     for mark in volume.marks:
-        inside &= ~mark.voxels(volume.shape[1:], (np.array(chosen), slice(None), slice(None)))
+        planes = ((slice(z, z + 1), slice(0, height), slice(0, width)) for z in chosen)
+        inside &= ~np.concatenate([mark.voxels(volume.shape[1:], plane) for plane in planes])
     z, y, x = np.argwhere(inside)[:: 1 + inside.sum() // MOST_VOXELS].T
     if not len(z):
         return None

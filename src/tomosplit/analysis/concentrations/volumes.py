@@ -81,7 +81,7 @@ def derived_volumes(
         )
         return amounts.mapped(data, (name,), unit)
 
-    volumes = {}
+    volumes: dict[str, Volume] = {}
     is_native = np.array([max(each.electrons_by_number()) <= HEAVIEST_NATIVE for each in materials])
     for kev in energies_kev:
         attenuation = np.array([each.attenuation(kev) for each in materials])

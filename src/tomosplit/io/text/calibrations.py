@@ -1,6 +1,7 @@
 """Calibrations that are kept for later scans, and tables of a detector's measured response."""
 
 import json
+import re
 from collections.abc import Mapping
 from dataclasses import replace
 from os import PathLike
@@ -81,11 +82,15 @@ def load_for_scan(path: Path, channels: Channels) -> tuple[Calibration | Measure
 
 
 def load_response(path: Path, channels: Channels) -> MeasuredResponse:
-    """A row for each photon energy, which stands first, and a column of counts per photon for each range of readings.
+    """A row for each photon energy, and a column of counts per photon for each range of readings.
 
     Columns are titled with their ranges in keV, such as 20-27, or else are the scan's channels in order.
     """
-    energy, *columns = (column for column in parse_table(read_text(path), path.name) if column.numbers)
+    table = [column for column in parse_table(read_text(path), path.name) if column.numbers]
+    energy = next((column for column in table if re.match(r"(?i)(photon )?(energ|k?ev\b|e\b)", column.title)), table[0])
+    if number_range(energy.title):
+        raise InputError(f"{path.name} has no column of the photons' energies. Add one, titled energy.")
+    columns = [column for column in table if column is not energy]
     energies = in_kev(with_unit(energy.numbers or (), energy.title, "energy", path.name))
     ranges = [number_range(column.title) for column in columns]
     if columns and all(ranges):

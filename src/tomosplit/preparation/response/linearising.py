@@ -84,7 +84,7 @@ class Linearisation:
         terms = np.mean([_terms(draw, limits, _degree(len(sums))) for draw in features], axis=0)
         solver = weights[:, None] * np.linalg.pinv(terms * weights, rcond=1e-7)
 
-        used = windows.members.any(axis=0)[:, None]
+        used = windows.members.max(axis=0)[:, None]
         offsets = used * (amounts @ mass_attenuation(calibration.materials, bounds_kev).T - measured).T @ solver
         per_kev = None
         if isinstance(instrument, Counter):
@@ -92,9 +92,9 @@ class Linearisation:
             changes = gained.sum(axis=2, keepdims=True) - gained @ passing.T / (spectra.weights @ passing.T)
             quadratic = terms[: comb(len(sums) + 2, 2)]
             per_kev = (used * changes * weights @ np.linalg.pinv(quadratic * weights)).astype(np.float32)
-        single = (each.astype(np.float32) for each in (sums, limits, offsets))
         middle = sums @ np.log(windows.members @ open_beam / window_counts)
-        return cls(windows, width, *single, per_kev, window_shares.astype(np.float32), middle)
+        sums, limits, offsets = (each.astype(np.float32) for each in (sums, limits, offsets))
+        return cls(windows, width, sums, limits, offsets, per_kev, window_shares.astype(np.float32), middle)
 
     def coupling(self) -> np.ndarray:
         """(channel, channel): the derivative of a typical ray's corrected line integrals by its measured ones.
