@@ -42,7 +42,7 @@ class Composition(NamedTuple):
 
 
 def effective_z(attenuation: ArrayLike, electron_density: ArrayLike, energy_kev: float) -> np.ndarray:
-    """The Z of the element that attenuates as much for each electron (Qi et al., Phys. Med. Biol. 55, 2669, 2010).
+    """The Z of the element that attenuates as much for each electron: mu / rho_e, interpolated in Z.
 
     Values are absolute, in 1/cm and electrons per nm3. It is NaN where there is too little matter, or no such element.
     """
