@@ -27,8 +27,8 @@ COUNTER = Detector(EQUIPMENT, {"resolution_kev": 4.0, "tail": 0.4, "tail_log_pow
 SIZE, VOXEL_MM, RADIUS_MM = 64, 0.5, 3.4
 PLACES = [8.5 * np.array([np.cos(turn), np.sin(turn)]) for turn in np.arange(5) * 2 * np.pi / 5]
 ROIS = tuple(
-    replace(Roi.circle(name, *(place[::-1] / VOXEL_MM + (SIZE - 1) / 2), 0.65 * RADIUS_MM / VOXEL_MM), extent=None)
-    for name, place in zip(CONTENTS, PLACES)
+    replace(Roi.circle(name, y, x, 0.65 * RADIUS_MM / VOXEL_MM), extent=None)
+    for name, (x, y) in zip(CONTENTS, np.array(PLACES) / VOXEL_MM + (SIZE - 1) / 2)
 )
 
 
