@@ -22,7 +22,7 @@ MOST_COMPONENTS = 12
 MOST_EMPTY = 4
 
 
-class Spectra(NamedTuple):
+class BinSpace(NamedTuple):
     """`noise` is each channel's standard deviation. In that unit, `signal` and `empty` are orthonormal columns."""
 
     noise: np.ndarray

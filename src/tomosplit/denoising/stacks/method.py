@@ -27,7 +27,7 @@ from ..presets import PRESETS
 from ..training.loop import History, remembered, train
 from ..training.optimiser import Optimiser
 from ..training.patches import Patches
-from .bins import Spectra
+from .bins import BinSpace
 from .noise import StackNoise
 from .restoring import only_noise
 
@@ -68,9 +68,9 @@ def denoise_stack(
     def fit() -> dict[str, np.ndarray]:
         sampled = sample_rows(slices, max(1, SAMPLED_VALUES // (len(plain.data) * voxels)))
         sample = np.concatenate([_read(plain.data, slice(z, z + 1)) for z in sampled], axis=1)
-        return Spectra.of(sample, recipe.components)._asdict()
+        return BinSpace.of(sample, recipe.components)._asdict()
 
-    spectra = Spectra(**workspace.remember("spectra", fit))
+    spectra = BinSpace(**workspace.remember("spectra", fit))
     network, steps, history = _trained(plain, spectra, recipe, progress, workspace)
     compute = partial(_denoised_slab, plain.data, spectra, network, PRESETS[recipe.preset].orientations)
     data = workspace.fill("denoised", plain.shape, slabs(plain.shape, 4 * HALO), compute, "Denoising", progress)
@@ -117,7 +117,7 @@ def _squared(values: np.ndarray) -> np.ndarray:
 
 
 def _trained(
-    plain: Volume, spectra: Spectra, recipe: Recipe, progress: Progress, workspace: Workspace
+    plain: Volume, spectra: BinSpace, recipe: Recipe, progress: Progress, workspace: Workspace
 ) -> tuple[UNet, int, History]:
     device, budget, (_, slices, *plane) = torch_device(recipe.device), PRESETS[recipe.preset], plain.shape
     count, depth = spectra.signal.shape[1], int(np.clip(TRAINING_VOXELS // np.prod(plane), 5, None))
@@ -146,7 +146,7 @@ def _trained(
     return network, steps, remembered(workspace, network, training)
 
 
-def _preview(plain: Volume, spectra: Spectra, network: UNet, components: np.ndarray) -> Callable[[], Volume]:
+def _preview(plain: Volume, spectra: BinSpace, network: UNet, components: np.ndarray) -> Callable[[], Volume]:
     def middle_slice() -> Volume:
         near, own = widen(slice(components.shape[1] // 2, components.shape[1] // 2 + 1), 1, components.shape[1])
         denoised = _inferred(network, components[:, near], 1, silent)[:, own]
@@ -161,7 +161,7 @@ def _inferred(network: UNet, components: np.ndarray, orientations: int, progress
 
 
 def _denoised_slab(
-    data: Array, spectra: Spectra, network: UNet, orientations: int, slab: slice, progress: Progress
+    data: Array, spectra: BinSpace, network: UNet, orientations: int, slab: slice, progress: Progress
 ) -> np.ndarray:
     wide, own = widen(slab, HALO, data.shape[1])
     values = _read(data, wide)

@@ -16,7 +16,7 @@ WAITING, RUNNING, DONE, FAILED = "waiting", "running", "done", "failed"
 ENDING = "-denoised.h5"
 
 
-class Entry(BaseModel):
+class QueuedScan(BaseModel):
     scan: Path
     state: str = WAITING
     message: str = ""
@@ -26,7 +26,7 @@ class Queue(BaseModel):
     """`recipe` and `description` are those that the series began with. With `replaces`, it overwrites older results."""
 
     version: int = 1
-    entries: list[Entry] = []
+    entries: list[QueuedScan] = []
     folder: str = ""
     recipe: str = ""
     description: dict[str, Any] = {}
@@ -52,11 +52,11 @@ class Queue(BaseModel):
 
     def add(self, scans: Sequence[Path]) -> None:
         known = {entry.scan for entry in self.entries}
-        self.entries += [Entry(scan=scan) for scan in dict.fromkeys(scans) if scan not in known]
+        self.entries += [QueuedScan(scan=scan) for scan in dict.fromkeys(scans) if scan not in known]
         if self.entries and not self.folder:
             self.folder = str(self.entries[0].scan.parent / "results")
 
-    def output(self, entry: Entry) -> Path:
+    def output(self, entry: QueuedScan) -> Path:
         return Path(self.folder).expanduser() / f"{entry.scan.stem}{ENDING}"
 
     def run(self, progress: Progress, changed: Callable[[], None]) -> None:

@@ -15,7 +15,7 @@ from ..parts.tables import ResultTable
 from ..parts.warming import load_pipeline
 from ..parts.widgets import MainButton, button, entry, label, row, say, stack
 from ..workbench.session import Session
-from .queue import DONE, FAILED, RUNNING, WAITING, Entry, Queue, scans_in
+from .queue import DONE, FAILED, RUNNING, WAITING, Queue, QueuedScan, scans_in
 from .values import ValuesPanel
 
 STATE_COLOURS = {WAITING: "#8a93a0", RUNNING: "#4ea8de", DONE: "#2ec4b6", FAILED: "#e63946"}
@@ -69,7 +69,7 @@ class SeriesTab(QWidget):
         if folder := QFileDialog.getExistingDirectory(self, "Add all scans in a folder", self.session.last_folder()):
             self.add([str(path) for path in scans_in(Path(folder), self.queue.folder)])
 
-    def _selected(self) -> list[Entry]:
+    def _selected(self) -> list[QueuedScan]:
         chosen = [self.queue.entries[index.row()] for index in self.table.selectionModel().selectedRows()]
         return chosen or list(self.queue.entries)
 
@@ -95,7 +95,7 @@ class SeriesTab(QWidget):
             self._update()
 
     def _start_over(self) -> None:
-        self.queue.entries = [Entry(scan=each.scan) for each in self.queue.entries]
+        self.queue.entries = [QueuedScan(scan=each.scan) for each in self.queue.entries]
         self.queue.replaces = True
         self._update()
 
