@@ -152,7 +152,8 @@ class Operator:
     def _projection(self) -> Transform:
         """Spread the voxels onto a fine detector, and smooth until their grid no longer shows."""
         geometry, zoom = self.geometry, self.geometry.zoom(self.grid)
-        fine = math.ceil(2 / zoom)
+        # With two samples to a voxel, the grid's diagonal harmonic would fold into the data at 45 degrees.
+        fine = math.ceil(2.9 / zoom)
         samples = self._samples(fine)
         matrix = filters.footprint_matrix(zoom, self.differential, fine, samples, geometry.columns)
         rays = self._rays(fine, samples, power=1 + (geometry.beam == "cone") + self.differential)

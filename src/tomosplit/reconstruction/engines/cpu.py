@@ -1,224 +1,240 @@
-"""Backprojection on the CPU.
+"""Backprojection and its adjoint on the CPU.
 
-Each kernel's inner loop runs over contiguous memory so that it vectorises. Indices are unsigned because numba would
-otherwise test each for a negative value.
+A column of voxels, with all its slices and channels, lies in one run of memory, and so does a detector column. These
+values are its lanes. The kernels find once where a column projects, and then work through its lanes a vector at a time.
 """
 
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from numpy import float32 as f32
-from numpy import uint64 as u64
 from torch import Tensor
 
 from ...data import blocks
-from ...execution.compiled import CORES, compiled, in_parallel
+from ...execution.compiled import compiled, in_parallel
+from ...execution.vectors import WIDTH, between, hat, load, repeated, store, zeros
 from .engine import Rays
 
 # Voxels are visited in square tiles of this edge, which keeps a tile and the samples that it meets in cache.
 TILE = 8
-# With fewer slices times channels than this, vectorising along x is faster.
-FEW_LANES = 8
-# The convergence, axis sample, samples per voxel and power of `Rays`.
-Beam = tuple[f32, f32, f32, int]
+# Views that are summed in registers at once, and that one core projects at a time.
+VIEWS = 8
+# Planes are counted in whole numbers of this many binary places, which rounds down with one shift.
+PLACES = 32
+
+
+class _Beam(NamedTuple):
+    """The numbers of `Rays`. Slice k of a column meets plane k + axis_plane + m (bottom + lean d) + (m - 1) k."""
+
+    convergence: f32
+    axis_sample: f32
+    samples_per_voxel: f32
+    power: int
+    axis_plane: f32
+    bottom: f32
+    lean: f32
+    oblique: bool
 
 
 class CpuEngine:
     name, device = "CPU", torch.device("cpu")
 
     def backproject(self, projections: Tensor, rays: Rays) -> Tensor:
-        return torch.from_numpy(self._backproject(projections.contiguous().numpy(), rays))
+        views, samples, planes, channels = projections.shape
+        cos, sin, beam, slices = *_directions(rays), _beam(rays), len(rays.zs)
+        levels, margin = _levels(slices, channels), _whole_vectors((planes + slices) * channels)
+        data = zeros(projections.numel() + 2 * margin)
+        data[margin:-margin].reshape(projections.shape)[:] = projections.numpy()
+        volume, across = np.empty((channels, slices, len(rays.ys), len(rays.xs)), f32), planes * channels
+
+        def band(rows: slice) -> None:
+            xs, ys = _columns(rays.xs, rays.ys[rows])
+            sums = zeros(len(xs) * len(levels))
+            if beam.oblique:
+                _gather_oblique(data[margin:], samples, across, channels, levels, cos, sin, xs, ys, beam, sums)
+            else:
+                _gather(data[margin:], samples, across, cos, sin, xs, ys, beam, sums)
+            _swap(volume, rows.start, sums.reshape(len(rays.xs), -1, len(levels)), False)
+
+        in_parallel(band, blocks(len(rays.ys), TILE))
+        return torch.from_numpy(volume)
 
     def project(self, volume: Tensor, rays: Rays, samples: int, planes: int) -> Tensor:
-        return torch.from_numpy(self._project(volume.numpy(), rays, samples, planes))
+        channels, slices = volume.shape[:2]
+        cos, sin, beam, levels = *_directions(rays), _beam(rays), _levels(planes, channels)
+        # Zeros between the columns stand for the slices beyond either end.
+        margin = _whole_vectors((planes - slices + 3) * channels + WIDTH) if beam.oblique else 0
+        stride = _whole_vectors(slices * channels) + margin
+        bands = blocks(len(rays.ys), TILE)
+        xs, ys = np.concatenate([_columns(rays.xs, rays.ys[rows]) for rows in bands], axis=1)
+        data, projections = zeros(margin + len(xs) * stride), torch.empty(len(cos), samples, planes, channels)
+        values, columns = volume.contiguous().numpy(), data[margin:].reshape(len(xs), stride)
 
-    def _backproject(self, projections: np.ndarray, rays: Rays) -> np.ndarray:
-        views, samples, planes, channels = projections.shape
-        lanes = projections.reshape(views, samples, planes * channels)
-        cos, sin, xs, ys, zs, beam = _arguments(rays)
-        volume = np.zeros((channels, len(zs), len(ys), len(xs)), f32)
+        def arrange(rows: slice) -> None:
+            own = columns[rows.start * len(rays.xs) : rows.stop * len(rays.xs)]
+            _swap(values, rows.start, own.reshape(len(rays.xs), -1, stride), True)
 
-        if rays.axis_plane is None and planes * channels < FEW_LANES:
-            lines = np.ascontiguousarray(projections.transpose(3, 2, 0, 1))
+        def some_views(views: slice) -> None:
+            sums = zeros(len(cos[views]) * samples * len(levels))
+            _spread(data[margin:], stride, channels, slices, levels, cos[views], sin[views], xs, ys, beam, sums)
+            lanes = torch.from_numpy(sums).view(-1, samples, len(levels))[..., : planes * channels]
+            projections[views] = lanes.unflatten(2, (planes, channels))
 
-            def band(part: slice) -> None:
-                for index in np.ndindex(channels, planes):
-                    _along_x(lines[index], cos, sin, xs, ys[part], beam, volume[index][part])
-
-            in_parallel(band, blocks(len(ys), min(16, len(ys) / CORES)))
-            return volume
-
-        def tiles(part: slice) -> None:
-            if rays.axis_plane is None:
-                sums = _along_lanes(lanes, cos, sin, xs, ys[part], beam)
-            else:
-                sums = _cone(lanes, cos, sin, xs, ys[part], beam, zs, channels, f32(rays.axis_plane), f32(rays.lean))
-            volume[:, :, part] = sums.reshape(len(xs), -1, len(zs), channels).transpose(3, 2, 1, 0)
-
-        in_parallel(tiles, blocks(len(ys), TILE))
-        return volume
-
-    def _project(self, volume: np.ndarray, rays: Rays, samples: int, planes: int) -> np.ndarray:
-        cos, sin, xs, ys, zs, beam = _arguments(rays)
-        lanes = np.ascontiguousarray(volume.transpose(2, 3, 1, 0), f32).reshape(len(ys), len(xs), -1)
-        out = np.zeros((len(cos), samples, planes * len(volume)), f32)
-        cone = (zs[:0] if rays.axis_plane is None else zs, f32(rays.axis_plane or 0), f32(rays.lean))
-        in_parallel(
-            lambda part: _spread(lanes, cos[part], sin[part], xs, ys, beam, *cone, out[part]), blocks(len(cos), TILE)
-        )
-        return out.reshape(len(cos), samples, planes, len(volume))
+        in_parallel(arrange, bands)
+        in_parallel(some_views, blocks(len(cos), VIEWS))
+        return projections
 
 
-def _arguments(rays: Rays) -> tuple[Any, ...]:
-    arrays = (np.cos(rays.angles), np.sin(rays.angles), rays.xs, rays.ys, rays.zs)
-    beam = f32(rays.convergence), f32(rays.axis_sample), f32(rays.samples_per_voxel), int(rays.power)
-    return *(np.asarray(values, f32) for values in arrays), beam
+def _directions(rays: Rays) -> tuple[np.ndarray, np.ndarray]:
+    return np.cos(rays.angles).astype(f32), np.sin(rays.angles).astype(f32)
 
 
-@compiled
-def _meet(x: f32, y: f32, cos: f32, sin: f32, beam: Beam) -> tuple[u64, f32, f32, f32]:
-    """The sample left of where a voxel projects, the weights of that sample and the next, and the magnification."""
-    convergence, axis, step, power = beam
-    m = f32(1) / (f32(1) + convergence * (y * cos - x * sin))
-    position = axis + step * m * (x * cos + y * sin)
-    left = np.int32(position)
-    weight = m * (m if power > 1 else f32(1)) * (m if power > 2 else f32(1))
-    right_weight = weight * (position - f32(left))
-    return u64(np.uint32(left)), weight - right_weight, right_weight, m
+def _beam(rays: Rays) -> _Beam:
+    across = f32(rays.convergence), f32(rays.axis_sample), f32(rays.samples_per_voxel), int(rays.power)
+    return _Beam(*across, f32(rays.axis_plane or 0), f32(rays.zs[0]), f32(rays.lean), rays.axis_plane is not None)
+
+
+def _whole_vectors(lanes: int) -> int:
+    return -(-lanes // WIDTH) * WIDTH
+
+
+def _levels(count: int, channels: int) -> np.ndarray:
+    """Each lane's slice or plane. The lanes that fill up the last vector repeat the last one."""
+    return np.minimum(np.arange(_whole_vectors(count * channels)) // channels, count - 1).astype(f32)
+
+
+def _columns(xs: np.ndarray, ys: np.ndarray) -> np.ndarray:
+    """Each column's x and y in a band, with y running fastest so that a tile's columns follow each other."""
+    return np.array([np.repeat(xs, len(ys)), np.tile(ys, len(xs))], f32)
 
 
 @compiled
-def _along_x(
-    lines: np.ndarray, cos: np.ndarray, sin: np.ndarray, xs: np.ndarray, ys: np.ndarray, beam: Beam, out: np.ndarray
+def _swap(volume: np.ndarray, first_row: int, columns: np.ndarray, into_columns: bool) -> None:
+    """Copy between a band of a (channel, z, y, x) volume and its (x, y, lane) columns, a cache line at a time."""
+    channels, slices, _, width = volume.shape
+    for y in range(columns.shape[1]):
+        for left in range(0, width, WIDTH):
+            for z in range(slices):
+                for channel in range(channels):
+                    lane, row = np.uint64(z * channels + channel), volume[channel, z, first_row + y]
+                    for x in range(np.uint64(left), np.uint64(min(left + WIDTH, width))):
+                        if into_columns:
+                            columns[x, y, lane] = row[x]
+                        else:
+                            row[x] = columns[x, y, lane]
+
+
+@compiled
+def _meet(
+    xs: np.ndarray, ys: np.ndarray, cos: f32, sin: f32, beam: _Beam, first: int, lefts: np.ndarray, out: np.ndarray
 ) -> None:
-    # Positions vectorise only in a loop of their own, apart from the scattered reads.
-    lefts, a, b = np.empty(len(xs), np.uint32), np.empty(len(xs), f32), np.empty(len(xs), f32)
-    for view in range(len(cos)):
-        line, c, s = lines[view], cos[view], sin[view]
-        for j in range(len(ys)):
-            y, row = ys[j], out[j]
-            for i in range(len(xs)):
-                lefts[i], a[i], b[i], _ = _meet(xs[i], y, c, s, beam)
-            for i in range(len(xs)):
-                row[i] += a[i] * line[u64(lefts[i])] + b[i] * line[u64(lefts[i]) + u64(1)]
+    """For each column: the sample left of where it projects, counted from the view's `first`, the weights of that
+    sample and the next, and the offset and slope by which its planes differ from its slices."""
+    near, far, offset, slope = out[0], out[1], out[2], out[3]
+    for column in range(len(xs)):
+        depth = ys[column] * cos - xs[column] * sin
+        m = f32(1) / (f32(1) + beam.convergence * depth)
+        position = beam.axis_sample + beam.samples_per_voxel * m * (xs[column] * cos + ys[column] * sin)
+        weight = m * (m if beam.power > 1 else f32(1)) * (m if beam.power > 2 else f32(1))
+        lefts[column] = np.int32(position) + np.int32(first)
+        far[column] = weight * (position - np.floor(position))
+        near[column] = weight - far[column]
+        offset[column] = beam.axis_plane + m * (beam.bottom + beam.lean * depth)
+        slope[column] = m - f32(1)
 
 
 @compiled
-def _meet_tile(
-    xs: np.ndarray, ys: np.ndarray, cos: f32, sin: f32, beam: Beam, lefts: np.ndarray, weights: np.ndarray
-) -> None:
-    """`_meet` for every voxel of a tile, in a loop of its own so that it vectorises."""
-    a, b, m = weights[0], weights[1], weights[2]
-    for voxel in range(len(xs)):
-        lefts[voxel], a[voxel], b[voxel], m[voxel] = _meet(xs[voxel], ys[voxel], cos, sin, beam)
-
-
-@compiled
-def _voxels(xs: np.ndarray, ys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each voxel's x and y, with y running fastest so that a tile's voxels follow each other."""
-    return np.repeat(xs, len(ys)), ys[np.arange(len(xs) * len(ys)) % len(ys)]
-
-
-@compiled
-def _along_lanes(
-    lanes: np.ndarray, cos: np.ndarray, sin: np.ndarray, xs: np.ndarray, ys: np.ndarray, beam: Beam
-) -> np.ndarray:
-    """Sums in the order (x, y, lane). Four views at once save most of the traffic to them."""
-    data, count = lanes.ravel(), u64(lanes.shape[2])
-    xs, ys = _voxels(xs, ys)
-    total = np.zeros(len(xs) * lanes.shape[2], f32)
-    lefts, w = np.empty((4, TILE**2), u64), np.empty((4, 3, TILE**2), f32)
+def _gather(
+    data: np.ndarray, samples: int, across: int, cos: np.ndarray, sin: np.ndarray, xs: np.ndarray, ys: np.ndarray,
+    beam: _Beam, sums: np.ndarray,
+) -> None:  # fmt: skip
+    """Add (view, sample, `across` lanes) data to (column, lane) sums, where slice k meets plane k."""
+    lanes, lefts, met = len(sums) // len(xs), np.zeros((VIEWS, TILE**2), np.int32), np.zeros((VIEWS, 4, TILE**2), f32)
     for first in range(0, len(xs), TILE**2):
         tile_xs, tile_ys = xs[first : first + TILE**2], ys[first : first + TILE**2]
-        for views in range(0, len(cos), 4):
-            for k in range(4):
+        for views in range(0, len(cos), VIEWS):
+            for k in range(VIEWS):
                 view = min(views + k, len(cos) - 1)
-                _meet_tile(tile_xs, tile_ys, cos[view], sin[view], beam, lefts[k], w[k])
-                for voxel in range(len(tile_xs)):
-                    lefts[k, voxel] = (lefts[k, voxel] + u64(view * lanes.shape[1])) * count
+                _meet(tile_xs, tile_ys, cos[view], sin[view], beam, view * samples, lefts[k], met[k])
                 if view < views + k:
-                    w[k] = 0
-            for voxel in range(len(tile_xs)):
-                target = u64(first + voxel) * count
-                p, q, r, s = lefts[0, voxel], lefts[1, voxel], lefts[2, voxel], lefts[3, voxel]
-                pa, qa, ra, sa = w[0, 0, voxel], w[1, 0, voxel], w[2, 0, voxel], w[3, 0, voxel]
-                pb, qb, rb, sb = w[0, 1, voxel], w[1, 1, voxel], w[2, 1, voxel], w[3, 1, voxel]
-                for n in range(count):
-                    left = pa * data[p + n] + qa * data[q + n] + ra * data[r + n] + sa * data[s + n]
-                    m = n + count
-                    right = pb * data[p + m] + qb * data[q + m] + rb * data[r + m] + sb * data[s + m]
-                    total[target + n] += left + right
-    return total
+                    met[k] = 0
+            for column in range(len(tile_xs)):
+                for lane in range(0, lanes, WIDTH):
+                    near = load(sums, (first + column) * lanes + lane)
+                    far = repeated(f32(0))
+                    for k in range(VIEWS):
+                        left = lefts[k, column] * across + lane
+                        near = near + repeated(met[k, 0, column]) * load(data, left)
+                        far = far + repeated(met[k, 1, column]) * load(data, left + across)
+                    store(sums, (first + column) * lanes + lane, near + far)
 
 
 @compiled
-def _cone(
-    lanes: np.ndarray, cos: np.ndarray, sin: np.ndarray, xs: np.ndarray, ys: np.ndarray, beam: Beam,
-    zs: np.ndarray, channels: int, axis_plane: f32, lean: f32,
-) -> np.ndarray:  # fmt: skip
-    """Slice k meets plane k + shift, where shift changes slowly with k: each run of one whole shift is contiguous."""
-    data, count, up = lanes.ravel(), u64(lanes.shape[2]), u64(channels)
-    slices, per_lane, bottom = len(zs), f32(1 / channels), zs[0]
-    xs, ys = _voxels(xs, ys)
-    total, lefts, w = np.zeros(len(xs) * slices * channels, f32), np.empty(TILE**2, u64), np.empty((4, TILE**2), f32)
+def _gather_oblique(
+    data: np.ndarray, samples: int, across: int, channels: int, slices: np.ndarray,
+    cos: np.ndarray, sin: np.ndarray, xs: np.ndarray, ys: np.ndarray, beam: _Beam, sums: np.ndarray,
+) -> None:  # fmt: skip
+    """The same where slice k meets plane k + offset + slope k. Over long runs of lanes the whole part of that shift
+    stays the same, so that their planes follow each other in memory."""
+    lanes, top = len(slices), slices[-1]
+    lefts, met = np.zeros(TILE**2, np.int32), np.zeros((4, TILE**2), f32)
     for first in range(0, len(xs), TILE**2):
         tile_xs, tile_ys = xs[first : first + TILE**2], ys[first : first + TILE**2]
         for view in range(len(cos)):
-            _meet_tile(tile_xs, tile_ys, cos[view], sin[view], beam, lefts, w)
-            for voxel in range(len(tile_xs)):
-                w[3, voxel] = f32(1) / max(abs(w[2, voxel] - f32(1)), f32(1e-6))
-            for voxel in range(len(tile_xs)):
-                a, b, m, per_shift = w[0, voxel], w[1, voxel], w[2, voxel], w[3, voxel]
-                source = (u64(view * lanes.shape[1]) + lefts[voxel]) * count
-                rise = lean * (tile_ys[voxel] * cos[view] - tile_xs[voxel] * sin[view])
-                base, slope, k = axis_plane + m * (bottom + rise), m - f32(1), 0
-                while k < slices:
-                    shift = np.floor(base + slope * f32(k))
-                    fraction = base + slope * f32(k) - shift
-                    stop = min(slices, k + 1 + int((f32(1) - fraction if slope > 0 else fraction) * per_shift))
-                    target = u64(((first + voxel) * slices + k) * channels)
-                    near = source + u64((k + int(shift)) * channels)
-                    far = near + count
-                    for n in range(u64((stop - k) * channels)):
-                        low = a * data[near + n] + b * data[far + n]
-                        high = a * data[near + up + n] + b * data[far + up + n]
-                        # Reading is the limit, so a lane's slice is computed and not looked up.
-                        height = np.floor((f32(np.int32(n)) + f32(0.5)) * per_lane)
-                        total[target + n] += low + (fraction + slope * height) * (high - low)
-                    k = stop
-    return total
+            _meet(tile_xs, tile_ys, cos[view], sin[view], beam, view * samples, lefts, met)
+            for column in range(len(tile_xs)):
+                near, far, offset, slope = met[0, column], met[1, column], met[2, column], met[3, column]
+                step, per_shift = 1 if slope > 0 else -1, f32(1) / max(abs(slope), f32(1e-6))
+                shift, start, target = int(np.floor(offset)), 0, (first + column) * lanes
+                # The slice at which the shift next changes.
+                turn = (f32(shift + (slope > 0)) - offset) * f32(step) * per_shift
+                while start < lanes:
+                    stop = lanes if turn >= top else (int(turn) + 1) * channels
+                    source = lefts[column] * across + shift * channels
+                    for lane in range(start & -WIDTH, stop, WIDTH):
+                        at, own = source + lane, between(start - lane, stop - lane)
+                        below = repeated(near) * load(data, at) + repeated(far) * load(data, at + across)
+                        at += channels
+                        above = repeated(near) * load(data, at) + repeated(far) * load(data, at + across)
+                        height = repeated(offset - f32(shift)) + repeated(slope) * load(slices, lane)
+                        store(sums, target + lane, load(sums, target + lane) + own * (below + height * (above - below)))
+                    shift, start, turn = shift + step, stop, turn + per_shift
 
 
 @compiled
 def _spread(
-    lanes: np.ndarray, cos: np.ndarray, sin: np.ndarray, xs: np.ndarray, ys: np.ndarray,
-    beam: Beam, zs: np.ndarray, axis_plane: f32, lean: f32, out: np.ndarray,
+    data: np.ndarray, stride: int, channels: int, slices: int, planes: np.ndarray,
+    cos: np.ndarray, sin: np.ndarray, xs: np.ndarray, ys: np.ndarray, beam: _Beam, sums: np.ndarray,
 ) -> None:  # fmt: skip
-    """The adjoint of the kernels above. Without `zs`, lane k goes to lane k."""
-    data, total, count, across = lanes.ravel(), out.ravel(), u64(lanes.shape[2]), u64(out.shape[2])
-    channels = count // u64(max(len(zs), 1))
-    lefts, w = np.empty(len(xs), u64), np.empty((3, len(xs)), f32)
-    for j in range(len(ys)):
-        row = np.full(len(xs), ys[j])
+    """The adjoint: add (column, `stride` lanes) data to (view, sample, lane) sums."""
+    lanes, ends = len(planes), np.stack((planes[::WIDTH], planes[WIDTH - 1 :: WIDTH])).astype(np.int64)
+    samples = len(sums) // (len(cos) * lanes)
+    lefts, met = np.zeros(TILE**2, np.int32), np.zeros((4, TILE**2), f32)
+    for first in range(0, len(xs), TILE**2):
+        tile_xs, tile_ys = xs[first : first + TILE**2], ys[first : first + TILE**2]
         for view in range(len(cos)):
-            _meet_tile(xs, row, cos[view], sin[view], beam, lefts, w)
-            for i in range(len(xs)):
-                a, b, m = w[0, i], w[1, i], w[2, i]
-                source, target = u64(j * len(xs) + i) * count, (u64(view * out.shape[1]) + lefts[i]) * across
-                if not len(zs):
-                    for k in range(count):
-                        total[target + k] += a * data[source + k]
-                    for k in range(count):
-                        total[target + across + k] += b * data[source + k]
-                for k in range(len(zs)):
-                    plane = axis_plane + m * (zs[k] + lean * (ys[j] * cos[view] - xs[i] * sin[view]))
-                    high = plane - f32(np.int32(plane))
-                    at, start = target + u64(np.int32(plane)) * channels, source + u64(k) * channels
-                    for c in range(channels):
-                        upper = high * data[start + c]
-                        lower = data[start + c] - upper
-                        total[at + c] += a * lower
-                        total[at + channels + c] += a * upper
-                        total[at + across + c] += b * lower
-                        total[at + across + channels + c] += b * upper
+            _meet(tile_xs, tile_ys, cos[view], sin[view], beam, view * samples, lefts, met)
+            for column in range(len(tile_xs)):
+                source, target = (first + column) * stride, lefts[column] * lanes
+                near, far = repeated(met[0, column]), repeated(met[1, column])
+                offset, m = met[2, column], met[3, column] + f32(1)
+                # Plane p takes from the slices within 1 / m of (p - offset) / m.
+                scale = 2.0**PLACES / m
+                base, reach, rise = np.int64(-offset * scale), np.int64(scale), np.int64((1 - m) * scale)
+                lowest, highest = np.uint64(m > 1), np.uint64(m <= 1)
+                for index in range(lanes // WIDTH):
+                    lane = index * WIDTH
+                    if beam.oblique:
+                        low = ((base - reach + rise * ends[lowest, index]) >> PLACES) + 1
+                        high = (base + reach + rise * ends[highest, index]) >> PLACES
+                        low, high = max(low, -ends[1, index]), min(high, slices - 1 - ends[0, index])
+                        distance = repeated(offset + m * f32(low)) + repeated(met[3, column]) * load(planes, lane)
+                        value = repeated(f32(0))
+                        for shift in range(low, high + 1):
+                            value = value + hat(distance) * load(data, source + lane + shift * channels)
+                            distance = distance + repeated(m)
+                    else:
+                        value = load(data, source + lane)
+                    store(sums, target + lane, load(sums, target + lane) + near * value)
+                    store(sums, target + lanes + lane, load(sums, target + lanes + lane) + far * value)
