@@ -17,15 +17,17 @@ class Method:
 
 
 TRAINED = ("steps", "splits", "phase_splits", "strategy")
+STAGES = ("components", "rescans", "shrinkage", "bias_correction", "inclusions")
 ITERATIVE = ("weight", "iterations")
 
 METHODS = {
-    "auto": Method("default", "Noise2Inverse on the scan's own spectral components", (*TRAINED, "components", "model")),
+    "auto": Method("default", "Noise2Inverse on the scan's own spectral components", (*TRAINED, *STAGES, "model")),
     "n2i": Method("n2i", "Noise2Inverse with a U-Net, channel by channel", (*TRAINED, "model")),
     "block-unet": Method("block_unet", "Noise2Inverse with a U-Net on blocks of four channels", (*TRAINED, "epochs")),
     "low2high": Method("low2high", "Low2High, which predicts a sharp FBP from a smooth one", ("steps", "epochs")),
     "msd": Method("msd", "Noise2Inverse with a mixed-scale dense network", (*TRAINED, "epochs")),
     "tv": Method("tv", "total-variation reconstruction with FISTA", ITERATIVE),
+    "joint-tv": Method("joint_tv", "joint total variation on spectral components", (*ITERATIVE, "components")),
     "sir": Method("sir", "statistical iterative reconstruction with a Huber penalty", ITERATIVE),
     "bm3d": Method("bm3d", "BM3D on each slice", ("background",)),
     "ppr": Method("ppr", "patchwise phase retrieval", ("patch",)),

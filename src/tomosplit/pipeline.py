@@ -90,7 +90,7 @@ def denoise(
             raise InputError(f"The reference has shape {target.shape} and the result {plain.shape}. Use the same grid.")
         noise, own = np.array(result.diagnostics[contrast]["noise"]), workspace.within(contrast)
         A = operator(found, sinogram)
-        job = Job(found, sinogram, A, plain, noise, budgeted, progress, own, saved.get(contrast), target)
+        job = Job(found, sinogram, A, plain, result.difference[contrast], noise, budgeted, progress, own, saved.get(contrast), target)
         outcomes[contrast] = implementation(recipe.method).denoise(job)
         if (stopped := outcomes[contrast].stopped_after) is not None and not notes:
             # The other contrasts get as much training as the user had patience for.

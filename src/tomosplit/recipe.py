@@ -187,6 +187,14 @@ class Recipe(Settings):
         None, "training", "Components", "Spectral components. Default: as many as stand out from the noise.",
         ge=1, le=64,
     )  # fmt: skip
+    rescans: bool = setting(
+        True, "training", "Rescans", "After Noise2Inverse, train on simulated scans of its estimate, to undo blur too."
+    )
+    shrinkage: bool = setting(
+        True, "training", "Shrinkage", "Take back as much of the network's change as held-out views ask for."
+    )
+    bias_correction: bool = setting(True, "training", "Bias correction", "Keep even regions' means at the FBP's.")
+    inclusions: bool = setting(True, "training", "Inclusions", "Put back small inclusions that denoising lost.")
     steps: int | None = setting(
         None, "training", "Steps", "Training steps. Default: from the preset and the scan's size.", ge=0, le=10**8
     )

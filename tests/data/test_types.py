@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tomosplit import Channels, Geometry, InputError, Roi, Volume
-from tomosplit.data import FactoredArray, Patch, blocks
+from tomosplit.data import FactoredArray, Inclusion, blocks
 from tomosplit.reconstruction import Operator
 
 
@@ -17,8 +17,8 @@ def test_blocks_cover_a_length_once(length, most):
 
 def test_factored_statistics_equal_dense_ones():
     rng = np.random.default_rng(0)
-    patch = Patch((1, 2, 3), rng.random((6, 2), np.float32), rng.random((2, 2, 3, 3), np.float32))
-    data = FactoredArray(rng.random((6, 2)), rng.random((2, 4, 9, 9), np.float32), [patch])
+    inclusion = Inclusion((1, 2, 3), rng.random((6, 2), np.float32), rng.random((2, 2, 3, 3), np.float32))
+    data = FactoredArray(rng.random((6, 2)), rng.random((2, 4, 9, 9), np.float32), [inclusion])
     box, mask = Roi.circle("", 4, 4, 3).mask(data.shape[1:])
     dense = data[:][(slice(None), *box)][:, mask]
     for array in (data, data[:]):

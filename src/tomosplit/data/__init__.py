@@ -3,7 +3,7 @@
 from .arrays import Array, LazyArray, blocks
 from .channels import Channels
 from .equipment import Equipment, Exposure
-from .factored import FactoredArray, Patch
+from .factored import FactoredArray, Inclusion
 from .geometry import Geometry, Grid
 from .grating import Interferometer, Stepping
 from .marks import Mark
@@ -25,7 +25,7 @@ __all__ = [
     "Interferometer",
     "LazyArray",
     "Mark",
-    "Patch",
+    "Inclusion",
     "PhotonCounts",
     "Placement",
     "Quantity",

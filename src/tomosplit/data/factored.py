@@ -9,7 +9,7 @@ from .arrays import Array, Box, LazyArray
 
 
 @dataclass(frozen=True, eq=False)
-class Patch:
+class Inclusion:
     """Adds (energy, n) `spectra` times (n, z, y, x) `weights` in a small box that starts at `corner`."""
 
     corner: tuple[int, ...]
@@ -17,7 +17,7 @@ class Patch:
     weights: np.ndarray
 
     def overlap(self, box: Box) -> tuple[Box, np.ndarray]:
-        """Where the patch lies within a (z, y, x) box that it meets, and its weights there."""
+        """Where the inclusion lies within a (z, y, x) box that it meets, and its weights there."""
         low = np.maximum(self.corner, [part.start for part in box])
         high = np.minimum(np.add(self.corner, self.weights.shape[1:]), [part.stop for part in box])
         within = tuple(slice(a - part.start, b - part.start) for a, b, part in zip(low, high, box))
@@ -26,35 +26,35 @@ class Patch:
 
 
 class FactoredArray(LazyArray):
-    """(energy, z, y, x) as an (energy, component) `basis` times `components`, plus patches for what is rare."""
+    """(energy, z, y, x) as an (energy, component) `basis` times `components`, plus inclusions for what is rare."""
 
-    def __init__(self, basis: np.ndarray, components: Array, patches: Sequence[Patch] = ()):
+    def __init__(self, basis: np.ndarray, components: Array, inclusions: Sequence[Inclusion] = ()):
         super().__init__((len(basis), *components.shape[1:]), self._expand)
         self.basis = basis.astype(np.float32)
         self.components = components
-        self.patches = tuple(patches)
-        self._low = np.reshape([patch.corner for patch in patches], (-1, 3))
-        self._high = self._low + np.reshape([patch.weights.shape[1:] for patch in patches], (-1, 3))
+        self.inclusions = tuple(inclusions)
+        self._low = np.reshape([inclusion.corner for inclusion in inclusions], (-1, 3))
+        self._high = self._low + np.reshape([inclusion.weights.shape[1:] for inclusion in inclusions], (-1, 3))
 
-    def _meeting(self, box: Box) -> list[Patch]:
+    def _meeting(self, box: Box) -> list[Inclusion]:
         meets = (self._low < [part.stop for part in box]) & (self._high > [part.start for part in box])
-        return [self.patches[index] for index in np.flatnonzero(meets.all(axis=1))]
+        return [self.inclusions[index] for index in np.flatnonzero(meets.all(axis=1))]
 
     def _expand(self, box: Box) -> np.ndarray:
         values = _combine(self.basis[box[0]], self.components[(slice(None), *box[1:])])
-        for patch in self._meeting(box[1:]):
-            within, weights = patch.overlap(box[1:])
-            values[within] += _combine(patch.spectra[box[0]], weights)
+        for inclusion in self._meeting(box[1:]):
+            within, weights = inclusion.overlap(box[1:])
+            values[within] += _combine(inclusion.spectra[box[0]], weights)
         return values
 
     def voxels(self, box: Box, mask: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The voxels under `mask` in a (z, y, x) box, as (energy, n) and (n, voxel) factors."""
         spectra, amounts = [self.basis], [self.components[(slice(None), *box)][:, mask]]
-        for patch in self._meeting(box):
-            within, weights = patch.overlap(box)
+        for inclusion in self._meeting(box):
+            within, weights = inclusion.overlap(box)
             spread = np.zeros((len(weights), *mask.shape), np.float32)
             spread[within] = weights
-            spectra.append(patch.spectra)
+            spectra.append(inclusion.spectra)
             amounts.append(spread[:, mask])
         return np.concatenate(spectra, axis=1), np.concatenate(amounts)
 

@@ -2,12 +2,22 @@
 
 import math
 from dataclasses import replace
+from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
+from ..data import Array
 from ..data.arrays import widen
 from ..reconstruction import Operator
+
+# One view in so many is held out. With more of them choices are surer, but the rest resemble the whole scan less.
+EVERY = 8
+# Choices are judged on about this many voxels, in the slices nearest the source's level.
+TRIAL_VOXELS = 2**18
+# An estimate has lost only if it is worse by this many standard errors over the held-out views.
+SIGMAS = 2.0
 
 
 def covering(A: Operator) -> tuple[Operator, slice]:
@@ -33,3 +43,78 @@ def image_weighted(A: Operator, misfit: Tensor) -> Tensor:
     ramp = frequencies * (frequencies * A.geometry.zoom(A.grid) <= 0.5)
     response = torch.where(ramp > 0, 1 / ramp, 0) if A.differential else ramp
     return torch.fft.irfft(torch.fft.rfft(misfit) * response.sqrt(), misfit.shape[-1])
+
+
+def projected(A: Operator, x: Tensor) -> Tensor:
+    """A x in the planes of the operator's own slices, where the first and last slice go on beyond the slab."""
+    slab, wide = A.box[0], with_margin(A, A.box[0])
+    continued = (torch.arange(wide.box[0].start, wide.box[0].stop) - slab.start).clamp(0, x.shape[1] - 1)
+    return wide(x[:, continued])[:, :, slab.start - wide.planes.start :][:, :, : x.shape[1]]
+
+
+def measured(A: Operator, values: Array) -> Tensor:
+    """y in the planes of the operator's own slices."""
+    return A.read(values)[:, :, A.box[0].start - A.planes.start :][:, :, : A.shape[0]]
+
+
+def backprojected(A: Operator, y: Tensor) -> Tensor:
+    """The FBP of y in the planes of the operator's own slices."""
+    return A.fbp(y[:, :, (torch.tensor(A.planes) - A.box[0].start).clamp(0, y.shape[2] - 1)])
+
+
+class Score(NamedTuple):
+    """An estimate's misfit in each held-out view, once each component has got this `share` of its residual back."""
+
+    misfits: np.ndarray
+    share: np.ndarray
+
+    def loses_to(self, other: "Score") -> bool:
+        excess = self.misfits - other.misfits
+        return bool(excess.mean() > SIGMAS * excess.std() / math.sqrt(len(excess)))
+
+
+class HeldOutViews:
+    """Judges estimates, in a slab, by views that had no part in them. `weights` is what each component counts."""
+
+    def __init__(self, A: Operator, values: Array, weights: np.ndarray):
+        slices, ranks = A.grid.slices, A.geometry.angle_ranks
+        thickness = int(np.clip(TRIAL_VOXELS / A.grid.size**2, min(slices, 3), slices))
+        first = int(np.clip(round(A.geometry.source_slice(A.grid) - thickness / 2), 0, slices - thickness))
+        self.slab, self.values, self.weights = slice(first, first + thickness), values, weights
+        held = ranks % EVERY == min(EVERY // 2, len(ranks) - 2)
+        self.held, self.kept = np.flatnonzero(held & (ranks < len(ranks) - 1)), np.flatnonzero(~held)
+        self.neighbours = [A.geometry.angle_order[ranks[self.held] + side] for side in (-1, 1)]
+        self.A = A.within(self.slab)
+
+    def splits(self, splits: Array, views: list[np.ndarray], context: int, guess: Array | None = None) -> tuple[np.ndarray, slice]:
+        """The splits in the slab and `context` slices around it, and where the slab lies in them, as they would be
+        if each held-out view were the mean of its neighbours.
+
+        With a `guess` of the whole volume, only what its projections leave unexplained is interpolated.
+        """
+        wide, inner = widen(self.slab, context, splits.shape[2])
+        A = self.A.within(wide)
+
+        def unexplained(chosen: np.ndarray) -> Tensor:
+            y = measured(A[chosen], self.values)
+            return y if guess is None else y - projected(A[chosen], A.tensor(guess[:, wide]))
+
+        change = sum(map(unexplained, self.neighbours)) / 2 - unexplained(self.held)
+        without = np.array(splits[:, :, wide])
+        for volume, own in zip(without, views):
+            if (chosen := np.isin(self.held, own)).any():
+                volume += len(views) * backprojected(A[self.held[chosen]], change[:, chosen]).cpu().numpy()
+        return without, inner
+
+    def score(self, estimate: np.ndarray, residual: np.ndarray) -> Score:
+        """Minimise |y - A (estimate + share residual)|^2 in each component, less the share's own standard error."""
+        A = self.A[self.held]
+        misfit = image_weighted(A, measured(A, self.values) - projected(A, A.tensor(estimate)))
+        step = image_weighted(A, projected(A, A.tensor(residual)))
+        products = (misfit * misfit, misfit * step, step * step)
+        square, cross, power = (product.sum(dim=(2, 3)).cpu().double().numpy() for product in products)
+        power += 1e-30
+        share = cross.sum(axis=1) / power.sum(axis=1)
+        error = np.linalg.norm(cross - share[:, None] * power, axis=1) / power.sum(axis=1)
+        share = np.clip(share - error * (share < 1 - error), 0, 1)[:, None]
+        return Score(self.weights @ (square - 2 * share * cross + share**2 * power), share[:, 0].astype(np.float32))

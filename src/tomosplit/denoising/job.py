@@ -17,7 +17,8 @@ from .networks.model import Model
 
 @dataclass(frozen=True, eq=False)
 class Job:
-    """One contrast of a prepared scan to denoise. `noise` is the FBP's standard deviation in each channel.
+    """One contrast of a prepared scan to denoise. `plain` is its FBP, `difference` a sample of that one's noise,
+    and `noise` its standard deviation in each channel.
 
     `reference` is a high-dose volume, by which the published methods may pick their weights.
     """
@@ -26,6 +27,7 @@ class Job:
     sinogram: Sinogram
     A: Operator
     plain: Volume
+    difference: Volume
     noise: np.ndarray
     recipe: Recipe
     progress: Progress
@@ -65,7 +67,8 @@ class Outcome:
     """`fitted` holds the settings that were picked from the data, and `diagnostics` plain numbers and lists.
 
     `steps` are sentences for a paper's methods. `fits_counts` says that starved channels were estimated from all
-    channels' counts. `stopped_after` is the step at which the user ended the training.
+    channels' counts. `stopped_after` is the step at which the user ended the training. `uncertainty` is each voxel's
+    standard error, as one channel.
     """
 
     data: Array
@@ -76,6 +79,7 @@ class Outcome:
     steps: tuple[str, ...] = ()
     fits_counts: bool = False
     stopped_after: int | None = None
+    uncertainty: Array | None = None
 
 
 class Size(NamedTuple):

@@ -1,7 +1,7 @@
 """Noise2Inverse's steps: split the views, and train a U-Net to predict some splits' FBP from the others'."""
 
 import copy
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple, Self
 
@@ -9,15 +9,16 @@ import numpy as np
 import torch
 
 from ..data import Array, FactoredArray, Volume
+from ..execution.progress import Update
 from ..preparation.noise import sample_rows
 from ..recipe import Recipe
 from ..reconstruction.engines.choice import torch_device
-from .job import Job, Size
-from .networks.inference import apply, read_inputs
+from .job import Job
+from .networks.inference import Denoiser
 from .networks.model import Model, refuse
 from .networks.network import seeded
 from .networks.unet import UNet
-from .presets import PRESETS, training_steps
+from .presets import PRESETS
 from .splits import choose_splits, pairing, split_views
 from .training.loop import History, remembered, train
 from .training.optimiser import Optimiser
@@ -25,6 +26,13 @@ from .training.patches import Patches
 
 # A saved model is applied as it is only to noise within this factor of what it learned on.
 SIMILAR_NOISE = 1.5
+# The U-Net's levels, and the edge of its patches. More of either see farther, which helps only against streaks and
+# the noise of phase, and cost time that is better spent on steps.
+LEVELS, PATCH = 3, 24
+# Learning rates, and the share of them for a saved model. Higher ones learn faster, until the loss jumps.
+ADAM_RATE, MUON_RATE, FINE_TUNING = 3e-3, float(__import__("os").environ.get("MU",0.035)), 0.3
+# One step of the standard preset on two cores.
+STEP_SECONDS = 0.011
 
 
 class Splitting(NamedTuple):
@@ -47,7 +55,7 @@ class Splitting(NamedTuple):
 
 def split_covariance(splits: Array) -> tuple[np.ndarray, np.ndarray]:
     """From a few slices: the covariance between channels of the noise of the splits' mean, and that mean."""
-    sample = np.stack([splits[:, :, z] for z in sample_rows(splits.shape[2], 8)], axis=2)
+    sample = _sample(splits)
     mean = sample.mean(axis=0)
     deviations = (sample - mean).reshape(*sample.shape[:2], -1).astype(float)
     return (deviations @ deviations.mT).mean(axis=0) / deviations.shape[2] / (len(sample) - 1), mean
@@ -65,55 +73,73 @@ def unit_noise(job: Job, basis: np.ndarray, noise: np.ndarray) -> np.ndarray:
     return mixing
 
 
-def trained(
-    job: Job, splits: Array, basis: np.ndarray, splitting: Splitting, channels: int
-) -> tuple[UNet, int, History]:
-    """The network for `channels` at a time, its steps of training, and how they went."""
-    device, budget, grid = torch_device(job.recipe.device), PRESETS[job.recipe.preset], job.A.grid
-    steps = job.recipe.steps
-    if job.model:
-        network, steps = copy.deepcopy(job.model.network), steps or 0
-    else:
-        width = budget.width * (1 if channels <= 4 else 2)
+@dataclass(frozen=True, eq=False)
+class Trainer:
+    """Trains on `splits`, whose components have this `basis`, and whose squared errors count by `weights`."""
+
+    job: Job
+    splits: Array
+    basis: np.ndarray
+    weights: np.ndarray | float = 1.0
+
+    def first_network(self, channels: int) -> UNet:
+        """The saved model's network, or an untrained one for `channels` at a time."""
+        job, device = self.job, torch_device(self.job.recipe.device)
+        if job.model:
+            return copy.deepcopy(job.model.network).placed(device)
+        # The first layer takes all channels of all context slices, and must not be much narrower than they are many.
+        width = PRESETS[job.recipe.preset].network_width + 16 * (channels > 6)
         with seeded(job.recipe.seed):
-            network = UNet(channels, min(grid.slices // 2, 2 if channels <= 8 else 1), (width, *[width + 16] * 3))
-        if steps is None:
-            steps = training_steps(job.recipe.preset, float(np.prod(grid.shape, dtype=float)), job.contrasts)
-    network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+            network = UNet(channels, min(job.A.grid.slices // 2, 2 if channels <= 8 else 1), [width] * LEVELS)
+        network.fit_range(torch.from_numpy(_sample(self.splits).mean(axis=0)))
+        return network.placed(device)
 
-    def preview() -> Volume:
-        middle = slice(splits.shape[2] // 2, splits.shape[2] // 2 + 1)
-        outputs = [apply(network, volume) for volume in read_inputs(splits, splitting.inputs, middle, network.context)]
-        return replace(job.plain, data=FactoredArray(basis, np.mean(outputs, axis=0)))
+    def noise2inverse(self, network: UNet, splitting: Splitting, steps: int, part: tuple[float, float] = (0, 1)) -> History:
+        """Minimise |network(FBP of some splits) - FBP of the others|^2 (Hendriksen et al. 2020)."""
+        pairs = splitting.inputs, splitting.targets
+        return self.train("noise2inverse", Denoiser(network, splitting.inputs), self.splits, pairs, steps, part)
 
-    def training() -> History:
-        if not steps:
-            return History()
-        pairs, rng = (splitting.inputs, splitting.targets), np.random.default_rng(job.recipe.seed)
-        patches = Patches(splits, pairs, network, 32, device, rng)
-        if not job.model:
-            network.fit_range(patches.volumes.mean(dim=0))
-        hidden = [weight for weight in network.parameters() if weight.ndim == 4 and weight is not network.last.weight]
-        rate = 0.3 if job.model else 1.0
-        optimiser = Optimiser(list(network.parameters()), 3e-3 * rate, hidden, 0.02 * rate)
-        # A contrast that shows next to nothing, as dark field often does, is soon learned.
-        empty = job.recipe.steps is None and patches.volumes.mean(dim=0).var(dim=(1, 2, 3)).max() < 1.1
-        draw, stage = partial(patches.random, budget.batch_size), job.training_stage
-        return train(
-            network, patches, optimiser, -(-steps // 8) if empty else steps, draw, stage, job.progress, preview
-        )
+    def train(
+        self, name: str, denoiser: Denoiser, volumes: Array, pairs: tuple[np.ndarray, np.ndarray], steps: int,
+        part: tuple[float, float], slabs: list[slice] | None = None,
+    ) -> History:  # fmt: skip
+        """On pairs of mixtures of (n, channel, z, y, x) `volumes`. `part` is where it lies in the whole training."""
+        job, network = self.job, denoiser.network
+        assert isinstance(network, UNet)
 
-    return network, steps, remembered(job.workspace, network, training)
+        def preview() -> Volume:
+            middle = self.splits.shape[2] // 2
+            return replace(job.plain, data=FactoredArray(self.basis, denoiser(self.splits, slice(middle, middle + 1))))
+
+        def report(update: Update) -> None:
+            job.progress(replace(update, fraction=part[0] + update.fraction * (part[1] - part[0])))
+
+        def training() -> History:
+            rng = np.random.default_rng(job.recipe.seed)
+            patches = Patches(volumes, pairs, network, PATCH, network.centre.device, rng, self.weights, slabs)
+            convolutions = [layer.weight for layer in network.modules() if isinstance(layer, torch.nn.Conv2d)]
+            rate = FINE_TUNING if job.model else 1.0
+            optimiser = Optimiser(list(network.parameters()), ADAM_RATE * rate, convolutions[:-1], MUON_RATE * rate)
+            draw = partial(patches.random, PRESETS[job.recipe.preset].batch_size)
+            return train(network, patches, optimiser, steps, draw, job.training_stage, report, preview)
+
+        return remembered(job.workspace, network, training, name) if steps else History()
 
 
-def model_of(job: Job, network: UNet, basis: np.ndarray, splitting: Splitting) -> Model:
+def _sample(splits: Array) -> np.ndarray:
+    return np.stack([splits[:, :, z] for z in sample_rows(splits.shape[2], 8)], axis=2)
+
+
+def model_of(job: Job, denoiser: Denoiser, basis: np.ndarray) -> Model:
+    network, (inputs, splits) = copy.deepcopy(denoiser.network).cpu(), denoiser.inputs.shape
+    assert isinstance(network, UNet)
     energies = job.sinogram.channels.energies_kev
     listed = None if energies is None else energies.tolist()
-    return Model(network.cpu(), basis, job.recipe.method, len(splitting.views), listed, job.A.grid.voxel_mm)
+    return Model(network, basis, job.recipe.method, splits, listed, job.A.grid.voxel_mm, rescanned=inputs == 1)
 
 
-def training_seconds(size: Size, recipe: Recipe) -> float:
-    budget, steps = PRESETS[recipe.preset], recipe.steps
-    if steps is None:
-        steps = 0 if recipe.model else training_steps(recipe.preset, size.voxels, size.contrasts)
-    return steps * 0.016 * (budget.width / 16) ** 1.5 * budget.batch_size / 8
+def training_seconds(steps: int, recipe: Recipe) -> float:
+    budget = PRESETS[recipe.preset]
+    if recipe.steps is not None or recipe.model:
+        steps = recipe.steps or 0
+    return steps * STEP_SECONDS * (budget.network_width / 32) ** 1.5 * budget.batch_size / 8

@@ -9,7 +9,7 @@ class Budget(NamedTuple):
     """`steps` is relative. The last three are for the published networks and the iterative methods."""
 
     steps: float
-    width: int
+    network_width: int
     batch_size: int
     orientations: int
     published_steps: int
@@ -18,9 +18,9 @@ class Budget(NamedTuple):
 
 
 PRESETS = {
-    "quick": Budget(0.3, 16, 8, 1, 1000, 20, 60),
-    "standard": Budget(1, 16, 8, 2, 3000, 30, 100),
-    "thorough": Budget(4, 32, 12, 8, 12000, 100, 300),
+    "quick": Budget(0.3, 32, 8, 1, 1000, 20, 60),
+    "standard": Budget(1, 32, 8, 2, 3000, 30, 100),
+    "thorough": Budget(4, 48, 12, 8, 12000, 100, 300),
 }
 
 

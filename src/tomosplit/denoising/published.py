@@ -12,7 +12,7 @@ from ..data.arrays import Box
 from ..preparation.noise import sample_rows
 from ..reconstruction.engines.choice import torch_device
 from .job import Job, Outcome
-from .networks.inference import apply, infer, mixed, read_inputs
+from .networks.inference import Denoiser, infer, mixed
 from .networks.network import Network, seeded
 from .splits import pairing, split_views
 from .training.loop import History, remembered, train
@@ -44,7 +44,7 @@ def fit(job: Job, plan: Plan, unscaled: Array, weights: tuple[np.ndarray, np.nda
     scales = np.sqrt(np.mean([job.plain[:, z] ** 2 for z in picked], axis=(0, 2, 3))) + np.float32(1e-30)
     splits, inputs = mixed(unscaled, np.diag(1 / scales)), weights[0].mean(axis=0)[None] if plan.merged else weights[0]
     with seeded(recipe.seed):
-        network = plan.network().to(device)
+        network = plan.network().placed(device)
     patches = Patches(splits, weights, network, plan.patch, device, np.random.default_rng(recipe.seed))
     steps = round(plan.steps) if recipe.steps is None else recipe.steps
     if recipe.epochs:
@@ -53,10 +53,7 @@ def fit(job: Job, plan: Plan, unscaled: Array, weights: tuple[np.ndarray, np.nda
     def against_reference() -> float:
         assert job.reference is not None
         slabs = [slice(z, z + 1) for z in picked]
-        found = [
-            np.mean([apply(network, volume) for volume in read_inputs(splits, inputs, slab, 0)], axis=0)
-            for slab in slabs
-        ]
+        found = [Denoiser(network, inputs)(splits, slab) for slab in slabs]
         return float(
             np.mean([(a - job.reference[:, slab] / scales[:, None, None, None]) ** 2 for a, slab in zip(found, slabs)])
         )
@@ -76,7 +73,7 @@ def fit(job: Job, plan: Plan, unscaled: Array, weights: tuple[np.ndarray, np.nda
         )
 
     history = remembered(job.workspace, network, training)
-    scaled = infer(job, network, splits, inputs, 1, np.ones(len(scales), np.float32))
+    scaled = infer(job, Denoiser(network, inputs), splits, 1)
 
     def read(box: Box) -> np.ndarray:
         return scaled[box] * scales[box[0], None, None, None]

@@ -45,15 +45,15 @@ class TotalVariation:
     of `joint` channels shares one norm, so that an edge in one of them comes free in the others.
     """
 
-    def __init__(self, alpha: Tensor, huber: Tensor, shape: tuple[int, ...], joint: int = 1):
-        self.alpha, self.huber, self.joint = alpha + 1e-30, huber, joint
+    def __init__(self, alpha: Tensor, huber: Tensor, shape: tuple[int, ...], joint: int = 1, dual_steps: int = DUAL_STEPS):
+        self.alpha, self.huber, self.joint, self.dual_steps = alpha + 1e-30, huber, joint, dual_steps
         self.axes = [axis for axis in (1, 2, 3) if shape[axis] > 1]
         self.dual = alpha.new_zeros(len(self.axes), *shape)
 
     def __call__(self, x: Tensor, step: float) -> Tensor:
         strength = step * self.alpha
         rate = 1 / (4 * len(self.axes) * strength)
-        for _ in range(DUAL_STEPS):
+        for _ in range(self.dual_steps):
             estimate = self._divergence().mul_(strength).add_(x).mul_(rate)
             for dual, axis in zip(self.dual, self.axes):
                 dual.narrow(axis, 0, dual.shape[axis] - 1).add_(estimate.diff(dim=axis))

@@ -33,9 +33,13 @@ class BlockUNet(Network):
         self.last = conv(width, channels, 1)
 
     def forward(self, volumes: Tensor) -> Tensor:
-        x, skips = volumes if self.depth > 1 else volumes[:, :, 0].contiguous(memory_format=torch.channels_last), []
+        with self.precision(volumes.device):
+            return self._layers(volumes if self.depth > 1 else volumes[:, :, 0]).float().reshape(volumes.shape)
+
+    def _layers(self, x: Tensor) -> Tensor:
+        skips = []
         for level, encode in enumerate(self.encode):
             skips.append(x := encode(self.pool(x) if level else x))
         for up, decode, skip in zip(self.up, self.decode, skips[-2::-1]):
             x = decode(torch.cat([skip, up(x)], dim=1))
-        return self.last(x).reshape(volumes.shape)
+        return self.last(x)

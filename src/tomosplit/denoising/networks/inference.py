@@ -1,6 +1,7 @@
 """Apply a network to a volume of any size, in tiles that give the same values as one pass."""
 
 from itertools import product
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -8,12 +9,17 @@ from torch import Tensor
 
 from ...data import Array, LazyArray, blocks
 from ...data.arrays import Box, widen
+from ...execution.compiled import CORES, in_parallel
+from ...execution.hardware import is_out_of_memory
 from ...execution.progress import Progress, part_of, silent, track
 from ...execution.workspace import slabs
 from ..job import Job
 from .network import Network
 
+# The edge of the tiles, which is halved whenever the device's memory runs out.
 TILE, SMALLEST_TILE = 512, 32
+# Voxels that one core takes at a time, so that the layers stay in its cache.
+CACHED_VOXELS = 2**14
 # (flip z, flip y, flip x, swap y and x), ordered so that the first few differ most.
 ORIENTATIONS = (
     (0, 0, 0, 0), (1, 1, 1, 1), (1, 1, 0, 0), (0, 0, 1, 1), (0, 1, 1, 0), (1, 0, 0, 1), (1, 0, 1, 0), (0, 1, 0, 1),
@@ -30,26 +36,29 @@ def mixed(splits: Array, mixing: np.ndarray) -> Array:
     return LazyArray(splits.shape, read)
 
 
-def infer(job: Job, network: Network, splits: Array, weights: np.ndarray, orientations: int, kept: np.ndarray) -> Array:
-    """The inputs' mean, plus `kept` of each channel's mean change by the network."""
+class Denoiser(NamedTuple):
+    """A network, and the (input, split) weights that mix the splits into its inputs. Their outputs are averaged."""
 
+    network: Network
+    inputs: np.ndarray
+
+    def __call__(self, splits: Array, slab: slice, orientations: int = 1, progress: Progress = silent) -> np.ndarray:
+        """(channel, z, y, x) in a slab of (split, channel, z, y, x) reconstructions."""
+        wide, _ = widen(slab, self.network.context, splits.shape[2])
+        slices = np.arange(slab.start - self.network.context, slab.stop + self.network.context)
+        inputs = np.tensordot(self.inputs, splits[:, :, wide], 1)
+        inputs = inputs[:, :, np.clip(slices, wide.start, wide.stop - 1) - wide.start]
+        reports = [part_of("Denoising", index, len(inputs), progress) for index in range(len(inputs))]
+        outputs = [apply(self.network, volume, orientations, progress=own) for volume, own in zip(inputs, reports)]
+        return sum(outputs[1:], outputs[0]) / len(outputs)
+
+
+def infer(job: Job, denoiser: Denoiser, splits: Array, orientations: int) -> Array:
     def compute(slab: slice, report: Progress) -> np.ndarray:
-        inputs = read_inputs(splits, weights, slab, network.context)
-        reports = (part_of("Denoising", index, len(inputs), report) for index in range(len(inputs)))
-        total = sum(apply(network, volume, orientations, progress=next(reports)) for volume in inputs)
-        plain = inputs[:, :, network.context : inputs.shape[2] - network.context].mean(axis=0)
-        return plain + kept[:, None, None, None] * (total / len(inputs) - plain)
+        return denoiser(splits, slab, orientations, report)
 
-    return job.workspace.fill(
-        "denoised", splits.shape[1:], slabs((8, *splits.shape)), compute, "Denoising", job.progress
-    )
-
-
-def read_inputs(splits: Array, weights: np.ndarray, slab: slice, context: int) -> np.ndarray:
-    """(input, channel, z, y, x): mixtures of the splits in a slab, with `context` slices at either end."""
-    wide, _ = widen(slab, context, splits.shape[2])
-    indices = np.clip(np.arange(slab.start - context, slab.stop + context), wide.start, wide.stop - 1) - wide.start
-    return np.tensordot(weights, splits[:, :, wide], 1)[:, :, indices]
+    parts = slabs((4, *splits.shape))
+    return job.workspace.fill("denoised", splits.shape[1:], parts, compute, "Denoising", job.progress)
 
 
 def apply(
@@ -59,8 +68,8 @@ def apply(
     while True:
         try:
             return _in_tiles(network, volume, orientations, tile, progress)
-        except torch.OutOfMemoryError:
-            if (tile := tile // 2) < SMALLEST_TILE:
+        except RuntimeError as error:
+            if not is_out_of_memory(error) or (tile := tile // 2) < SMALLEST_TILE:
                 raise
 
 
@@ -95,11 +104,18 @@ def _slide(network: Network, volume: Tensor, voxels: int, progress: Progress) ->
     total = volume.new_zeros(channels, volume.shape[1] - 2 * network.context, *plane)
     covered = volume.new_zeros(*total.shape[:2], 1, 1)
     windows = list(product(_starts(channels, network.channels), _starts(total.shape[1], given)))
-    for part in track(blocks(len(windows), voxels / (given * plane[0] * plane[1])), "Denoising", progress):
-        batch = torch.stack([volume[c : c + network.channels, z : z + network.depth] for c, z in windows[part]])
-        for (c, z), output in zip(windows[part], network(batch)):
-            total[c : c + network.channels, z : z + given] += output
-            covered[c : c + network.channels, z : z + given] += 1
+    on_cores = volume.is_cpu and network.independent
+    parts = blocks(len(windows), (CACHED_VOXELS if on_cores else voxels) / (given * plane[0] * plane[1]))
+
+    @torch.no_grad()
+    def outputs(part: slice) -> Tensor:
+        return network(torch.stack([volume[c : c + network.channels, z : z + network.depth] for c, z in windows[part]]))
+
+    for some in track(blocks(len(parts), 4 * CORES if on_cores else 1), "Denoising", progress):
+        for part, batch in zip(parts[some], in_parallel(outputs, parts[some]) if on_cores else map(outputs, parts[some])):
+            for (c, z), output in zip(windows[part], batch):
+                total[c : c + network.channels, z : z + given] += output
+                covered[c : c + network.channels, z : z + given] += 1
     return (total / covered)[:, : slices - 2 * network.context]
 
 

@@ -15,13 +15,17 @@ from ...data import Grid, Sinogram
 from ...errors import InputError, check_version
 from .unet import UNet
 
-# Version 2 added the checksum.
+# Version 2 added the checksum, networks for the FBP of all views, and the share of the input that is passed on.
 MODEL_VERSION = 2
+FACTS = ("method", "splits", "energies_kev", "voxel_mm", "rescanned")
 
 
 @dataclass(frozen=True, eq=False)
 class Model:
-    """A network with the (channel, component) `basis` in which the noise that it learned on was 1."""
+    """A network with the (channel, component) `basis` in which the noise that it learned on was 1.
+
+    A `rescanned` network takes the FBP of all views, and any other the inputs of Noise2Inverse.
+    """
 
     network: UNet
     basis: np.ndarray
@@ -29,6 +33,7 @@ class Model:
     splits: int
     energies_kev: list[float] | None
     voxel_mm: float | None
+    rescanned: bool = False
 
     def check_fits(self, sinogram: Sinogram, grid: Grid, method: str) -> None:
         energies = sinogram.channels.energies_kev
@@ -57,7 +62,7 @@ def to_bytes(models: Mapping[str, Model]) -> bytes:
         state = model.network.state_dict() | {"basis": torch.from_numpy(model.basis)}
         tensors |= {f"{contrast}/{name}": tensor.cpu().contiguous() for name, tensor in state.items()}
         shape = {"channels": model.network.channels, "context": model.network.context, "widths": model.network.widths}
-        facts[contrast] = {name: getattr(model, name) for name in ("method", "splits", "energies_kev", "voxel_mm")}
+        facts[contrast] = {name: getattr(model, name) for name in FACTS}
         facts[contrast]["network"] = shape
     header = {"version": MODEL_VERSION, "contrasts": facts, "sha256": _checksum(tensors)}
     return safetensors.torch.save(tensors, {"tomosplit": json.dumps(header)})
@@ -94,6 +99,8 @@ def load_models(path: str | Path) -> dict[str, Model]:
             with torch.device("meta"):
                 network = UNet(**facts.pop("network"))
             basis = state.pop("basis").numpy()
+            if header["version"] == 1:
+                state["passed"] = torch.ones(network.passed.shape)
             network.load_state_dict(state, assign=True)
             models[contrast] = Model(network, basis, **facts)
         return models

@@ -16,6 +16,7 @@ class UNet(Network):
     It has no normalisation layers, so a voxel's output does not depend on the tile around it.
     """
 
+    mixed_precision = independent = True
     centre: Tensor
     scale: Tensor
 
@@ -32,6 +33,7 @@ class UNet(Network):
         self.up = nn.ModuleList(nn.Conv2d(coarse, 4 * fine, 1) for fine, coarse in pairwise(widths))
         self.decode = nn.ModuleList(nn.Conv2d(width, width, 3, padding=1) for width in widths[:-1])
         self.last = nn.Conv2d(widths[0], channels, 3, padding=1)
+        self.passed = nn.Parameter(torch.ones(channels, 1, 1, 1))
         for parameter in self.last.parameters():
             nn.init.zeros_(parameter)
 
@@ -42,9 +44,14 @@ class UNet(Network):
         self.scale[:] = (4 * (spread.mean() if len(volumes) > self.channels else spread).clamp(min=1)).sqrt()
 
     def forward(self, volumes: Tensor) -> Tensor:
-        x = ((volumes - self.centre) / self.scale).flatten(1, 2)
-        x = self.first(x.contiguous(memory_format=torch.channels_last))
-        skips = []
+        scaled = ((volumes - self.centre) / self.scale).flatten(1, 2).contiguous(memory_format=torch.channels_last)
+        with self.precision(volumes.device):
+            change = self._change(scaled)
+        # The input's own share is added in full precision, whatever the layers compute in.
+        return self.passed * volumes[:, :, self.context, None] + 2 * change[:, :, None].float()
+
+    def _change(self, x: Tensor) -> Tensor:
+        x, skips = self.first(x), []
         for encode, down in zip(self.encode, self.down):
             skips.append(x + encode(relu(x)))
             x = down(skips[-1])
@@ -52,4 +59,4 @@ class UNet(Network):
         for up, decode in zip(reversed(self.up), reversed(self.decode)):
             x = skips.pop() + pixel_shuffle(up(x), 2)
             x = x + decode(relu(x))
-        return volumes[:, :, self.context, None] + 2 * self.last(x)[:, :, None]
+        return self.last(x)

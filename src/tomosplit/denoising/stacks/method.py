@@ -123,7 +123,7 @@ def _trained(
     count, depth = spectra.signal.shape[1], int(np.clip(TRAINING_VOXELS // np.prod(plane), 5, None))
     middle = slice(max(slices - depth, 0) // 2, (slices + depth) // 2)
     with seeded(recipe.seed):
-        width = budget.width * (1 if count <= 4 else 2)
+        width = budget.network_width // 2 * (1 if count <= 4 else 2)
         network = UNet(count, min(slices // 2, 1), (width, *[width + 16] * 3))
     network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
     steps = round(STANDARD_STEPS * budget.steps) if recipe.steps is None else recipe.steps

@@ -10,6 +10,9 @@ import torch
 from torch import Tensor
 from torch.optim.adam import adam
 
+from ..networks.network import has_bfloat16
+
+# Gradients are averaged over about ten steps. A longer memory suits only longer trainings.
 MOMENTUM = 0.9
 
 
@@ -60,6 +63,7 @@ class Optimiser:
 def _orthogonalised(matrices: Tensor) -> Tensor:
     """Five Newton-Schulz steps, which bring every singular value near 1."""
     x = matrices / (matrices.norm(dim=(1, 2), keepdim=True) + 1e-12)
+    x = x.bfloat16() if has_bfloat16(x.device) else x
     for _ in range(5):
         gram = x @ x.mT
         x = torch.baddbmm(x, torch.baddbmm(gram, gram, gram, beta=-4.775, alpha=2.0315), x, beta=3.4445)

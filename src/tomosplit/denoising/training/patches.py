@@ -10,23 +10,29 @@ from ...data import Array, blocks
 from ..networks.network import Network
 
 # Larger scans train on slabs spread through the volume, this many values in all.
-MOST_VALUES = 2**27
+MOST_VALUES = 2**25
+# More held-out blocks choose the best weights more surely, and leave less to learn from.
 HELD_OUT_SHARE = 0.1
-MOST_HELD_OUT_PATCHES = 64
+MOST_HELD_OUT_PATCHES = 32
 
 
 class Batch(NamedTuple):
-    """Inputs and targets as the network takes and gives them, and which of the targets' voxels are held out."""
+    """Inputs and targets as the network takes and gives them, and which of the targets' voxels are held out.
+
+    `weights` is what each channel's squared error counts.
+    """
 
     inputs: Tensor
     targets: Tensor
     held_out: Tensor
+    weights: Tensor
 
 
 class Patches:
     """Cuts patches from (split, channel, z, y, x) reconstructions, which stay on the device.
 
-    Blocks are held out, not single voxels, because reconstructed noise is correlated between neighbours.
+    Blocks are held out, not single voxels, because reconstructed noise is correlated between neighbours. No patch
+    crosses from one of the `slabs` into another, and `weights` is what each channel's squared error counts.
     """
 
     def __init__(
@@ -37,16 +43,21 @@ class Patches:
         width: int,
         device: torch.device,
         rng: np.random.Generator,
+        weights: np.ndarray | float = 1.0,
+        slabs: list[slice] | None = None,
     ):
         self.network, self.rng, self.device = network, rng, device
         self.pairing = torch.from_numpy(np.stack(pairing, axis=1)).to(device)
-        slabs = _training_slabs(splits.shape, network.depth)
-        self.volumes = torch.from_numpy(np.concatenate([splits[:, :, slab] for slab in slabs], axis=2)).to(device)
+        self.weights = torch.tensor(weights, dtype=torch.float32, device=device).view(-1, 1, 1, 1)
+        slabs = slabs or _training_slabs(splits.shape, network.depth)
+        self.width = min(width, -(-splits.shape[3] // network.multiple) * network.multiple)
+        padding = [(0, 0)] * 3 + [(0, max(0, self.width - splits.shape[3]))] * 2
+        volumes = np.pad(np.concatenate([splits[:, :, slab] for slab in slabs], axis=2), padding, "edge")
+        self.volumes = torch.from_numpy(volumes).to(device)
         lengths = [slab.stop - slab.start for slab in slabs]
         ends = np.cumsum(lengths)
         self.slab_limits = np.repeat([ends - lengths, ends - 1], lengths, axis=1)
         slices, size = self.volumes.shape[2:4]
-        self.width = min(width, -(-size // network.multiple) * network.multiple)
 
         self.block = np.array([min(slices, 4), *[int(np.clip(size // 10, 1, self.width // 2))] * 2])
         counts = -(-np.array([slices, size, size]) // self.block)
@@ -55,7 +66,9 @@ class Patches:
         ranked = np.argsort(detail, kind="stable")
         stride = round(1 / HELD_OUT_SHARE)
         held = ranked[rng.integers(min(stride, len(ranked))) :: stride]
-        self.held_out = torch.from_numpy(np.isin(np.arange(len(ranked)), held).reshape(counts)).to(device)
+        held_blocks = np.isin(np.arange(len(ranked)), held).reshape(counts)
+        voxels = np.ix_(*(np.arange(length) // step for length, step in zip((slices, size, size), self.block)))
+        self.held_out = torch.from_numpy(held_blocks[voxels]).to(device)
         held = held[np.unique(np.linspace(0, len(held) - 1, MOST_HELD_OUT_PATCHES).astype(int))]
         centres = (np.stack(np.unravel_index(held, counts), axis=1) + 0.5) * self.block
         self.held_out_centres = np.repeat(centres.astype(int), 2, axis=0)
@@ -74,12 +87,12 @@ class Patches:
         return covariance.sum(dim=0).clamp(min=0).sqrt().cpu().numpy().reshape(counts).ravel().astype(float)
 
     def random(self, count: int) -> Batch:
-        """Patches at random places, flipped and turned at random."""
+        """Patches at random places, all flipped and turned in one random way."""
         chosen = np.searchsorted(self.cumulative, self.rng.uniform(0, self.cumulative[-1], count))
         centres = (np.stack(np.unravel_index(chosen, self.counts), axis=1) + self.rng.random((count, 3))) * self.block
         channels = self.rng.integers(self.volumes.shape[1] - self.network.channels + 1, size=count)
         pairs = self.rng.integers(len(self.pairing), size=count)
-        return self._cut(centres.astype(int), channels, pairs, self.rng.random((4, count)) < 0.5)
+        return self._cut(centres.astype(int), channels, pairs, self.rng.random(4) < 0.5)
 
     def _lattice(self, strides: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
         """A patch's (channel, z, y, x) shape, and how many places it has along each axis."""
@@ -94,14 +107,13 @@ class Patches:
         patch, places = self._lattice(strides)
         corners = self.rng.integers(places, size=(count, 4)) * strides
         pairs = self.rng.integers(len(self.pairing), size=count)
-        return self._cut(corners[:, 1:] + patch[1:] // 2, corners[:, 0], pairs, np.zeros((4, count), bool))
+        return self._cut(corners[:, 1:] + patch[1:] // 2, corners[:, 0], pairs, np.zeros(4, bool))
 
     def held_out_batches(self) -> list[Batch]:
         """The same patches on every call, each centred on a held-out block."""
         pairs = np.arange(len(self.held_out_centres)) % len(self.pairing)
-        flips = np.zeros((4, len(pairs)), bool)
         return [
-            self._cut(self.held_out_centres[part], self.held_out_channels[part], pairs[part], flips[:, part])
+            self._cut(self.held_out_centres[part], self.held_out_channels[part], pairs[part], np.zeros(4, bool))
             for part in blocks(len(pairs), 16)
         ]
 
@@ -111,19 +123,22 @@ class Patches:
         middle = np.minimum(centres[:, :1], slices - 1)
         z = np.clip(middle + np.arange(depth) - depth // 2, *self.slab_limits[:, middle])
         corners = np.clip(centres[:, 1:] - self.width // 2, 0, max(size - self.width, 0))
-        y, x = (np.minimum(corner[:, None] + np.arange(self.width), size - 1) for corner in corners.T)
-        z, y, x = (np.where(flip[:, None], axis[:, ::-1], axis) for flip, axis in zip(flips, (z, y, x)))
         c = channels[:, None] + np.arange(self.network.channels)
-        c, z, y, x, turned, chosen = (torch.from_numpy(a).to(self.device) for a in (c, z, y, x, flips[3], pairs))
-        turned = turned[:, None, None]
-        y, x = torch.where(turned, y[:, None], y[..., None]), torch.where(turned, x[..., None], x[:, None])
-        stack = (c[:, :, None] * slices + z[:, None]) * size * size
-        values = self.volumes.flatten(1)[:, stack[..., None, None] + (y * size + x)[:, None, None]]
-        inputs, targets = torch.einsum("bpk,kbczyx->pbczyx", self.pairing[chosen], values)
+        c, z, y, x, chosen = (torch.from_numpy(a).to(self.device) for a in (c, z, *corners.T[:, :, None], pairs))
+
+        def windows(volumes: Tensor) -> Tensor:
+            return volumes.unfold(-2, self.width, 1).unfold(-2, self.width, 1)
+
+        def oriented(patches: Tensor) -> Tensor:
+            flipped = patches.flip([axis for axis, flip in zip((-3, -2, -1), flips) if flip])
+            return flipped.mT if flips[3] else flipped
+
+        values = windows(self.volumes)[:, c[:, :, None], z[:, None], y[:, None], x[:, None]]
+        mixed = self.pairing[chosen] @ values.flatten(2).transpose(0, 1)
+        inputs, targets = oriented(mixed.unflatten(2, values.shape[2:])).unbind(1)
         kept = slice(context, depth - context)
-        in_plane = (y // self.block[1])[:, None], (x // self.block[2])[:, None]
-        held_out = self.held_out[((z[:, kept] // self.block[0])[..., None, None], *in_plane)]
-        return Batch(inputs, targets[:, :, kept], held_out[:, None])
+        held_out = oriented(windows(self.held_out)[z[:, kept], y, x])
+        return Batch(inputs, targets[:, :, kept], held_out[:, None], self.weights)
 
 
 def _training_slabs(shape: tuple[int, ...], depth: int) -> list[slice]:

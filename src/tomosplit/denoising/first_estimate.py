@@ -1,0 +1,82 @@
+"""A first estimate of the sample, from which stand-ins are made: by Noise2Inverse, or by joint TV from few views."""
+
+import copy
+import math
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..data import Array, LazyArray
+from ..data.arrays import Box, widen
+from ..execution.progress import Progress
+from .held_out import HeldOutViews, measured
+from .iterative.filtered import joint_tv
+from .networks.inference import Denoiser
+from .rescans.scanning import Rescanner
+from .spectral.whitening import Components
+from .splits import views_needed
+
+# A scan has few views if it has under this share of those that sample it fully, and if in some component noise makes
+# up less than this share of the variance of the splits' difference, so that streaks make up the rest.
+FEW_VIEWS, LEAST_NOISE = 0.6, 0.5
+# A volume up to this size is estimated whole. Of a larger one, so many pieces of this shape are.
+MOST_VOXELS, PIECES, PIECE = 2**20, 8, (16, 96, 96)
+
+
+class FirstEstimate(NamedTuple):
+    """(component, z, y, x) `pieces`, and the `denoiser` that made them. Joint TV has none, but leaves a `guess` of
+    the slices around the held-out views' slab, in which those views had no part."""
+
+    pieces: list[np.ndarray]
+    denoiser: Denoiser | None = None
+    guess: Array | None = None
+
+
+def has_few_views(components: Components, rescanner: Rescanner) -> bool:
+    """Whether streaks outweigh the noise. Noise2Inverse then fails, since each split has more of them."""
+    A, noise = components.A, rescanner.noise.transpose(0, 1).flatten(1).double()
+    least_noise = float(torch.linalg.eigvalsh(noise @ noise.T / noise.shape[1])[0])
+    return len(A.geometry) < FEW_VIEWS * views_needed(A.geometry, A.grid) and least_noise < LEAST_NOISE
+
+
+def by_network(denoiser: Denoiser, splits: Array, rng: np.random.Generator) -> FirstEstimate:
+    shape, network = splits.shape[2:], copy.deepcopy(denoiser.network)
+    if math.prod(shape) <= MOST_VOXELS:
+        return FirstEstimate([denoiser(splits, slice(0, shape[0]))], Denoiser(network, denoiser.inputs))
+    pieces = []
+    for box in _boxes(splits, rng):
+        wide, inner = widen(box[0], network.context, shape[0])
+        pieces.append(denoiser(splits[(slice(None), slice(None), wide, *box[1:])], inner))
+    return FirstEstimate(pieces, Denoiser(network, denoiser.inputs))
+
+
+def by_joint_tv(components: Components, rescanner: Rescanner, trial: HeldOutViews, progress: Progress) -> FirstEstimate:
+    A, slices = components.A, components.A.grid.slices
+    slab, _ = widen(trial.slab, max(2, round(MOST_VOXELS / 8 / A.grid.size**2)), slices)
+    kept = replace(A, geometry=A.geometry[trial.kept]).within(slab)
+    y = measured(A.within(slab)[trial.kept], components.values)
+    # The penalty is in units of the noise, or of a tenth of the streaks where there is next to no noise.
+    noise: Tensor = rescanner.noise.std(dim=(0, 2, 3, 4)).clamp(min=0.1).view(-1, 1, 1, 1).to(A.device)
+    x = (joint_tv(kept, y / noise, progress) * noise).cpu().numpy()
+
+    def read(box: Box) -> np.ndarray:
+        return x[box[0], box[1].start - slab.start : box[1].stop - slab.start, box[2], box[3]]
+
+    return FirstEstimate([x], guess=LazyArray((len(x), *A.grid.shape), read))
+
+
+def _boxes(splits: Array, rng: np.random.Generator) -> list[Box]:
+    """Places all along the axis, each drawn from its slice in proportion to the detail that is there."""
+    shape, boxes = splits.shape[2:], []
+    extent = np.minimum(shape, PIECE)
+    for z in ((np.arange(PIECES) + 0.5) * shape[0] / PIECES).astype(int).tolist():
+        first, second = (np.diff(splits[index, :, z], axis=2) for index in (0, 1))
+        shared = torch.nn.functional.avg_pool2d(torch.from_numpy(np.sum(first * second, axis=0))[None], 16, ceil_mode=True)
+        detail = shared[0].clamp(min=1e-9).double().numpy()
+        y, x = np.unravel_index(rng.choice(detail.size, p=detail.ravel() / detail.sum()), detail.shape)
+        corner = np.clip(np.array([z, 16 * y + 8, 16 * x + 8]) - extent // 2, 0, shape - extent).tolist()
+        boxes.append(tuple(slice(first, first + length) for first, length in zip(corner, extent.tolist())))
+    return boxes

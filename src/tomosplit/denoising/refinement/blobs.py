@@ -1,0 +1,162 @@
+"""Search a volume at several scales for blobs that stand out from a sample of its noise."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import ndimage, special
+
+from ...data.arrays import Box, widen
+from .filters import binomial, block_means, enlarged
+
+STAGE = "Looking for inclusions"
+# Scales of 1, 2 and 4 voxels are searched. Anything larger has enough voxels to enter the basis and teach the network.
+LEVELS = 3
+# The chance that noise alone gives a blob anywhere in the volume, at each scale.
+FALSE_ALARMS = 0.01
+# Standard deviations at which a blob's outline is drawn. Lower values take in more of its rim, and more noise.
+OUTLINE = 3.0
+# A blob may hide a weaker one beside it, so the search is repeated without those found, up to this many times.
+ROUNDS = 4
+# In one slab. Each takes some milliseconds, and a spectrum that has more blobs than this belongs in the basis.
+MOST_BLOBS = 1000
+# A component is nearly empty if under this share of its voxels stand out by so many standard deviations. Its blobs
+# are lone ones up to so many voxels across.
+SPARSE, STANDING_OUT, WIDEST_LONE = 0.01, 4, 16
+# The noise's level is measured in cubes of this edge and their neighbours. Smaller ones follow it closer, and scatter.
+NOISE_BLOCK = 4
+# Slices that a slab needs beyond its own.
+HALO = 6
+
+
+@dataclass(frozen=True, eq=False)
+class Blob:
+    """`weight` is 1 over the blob and falls to 0 within `box`. `sigma` is its scale in voxels.
+
+    `core` is 1 where a small blob is above about half its height.
+    """
+
+    box: Box
+    weight: np.ndarray
+    sigma: float
+    core: np.ndarray
+
+    @property
+    def corner(self) -> tuple[int, ...]:
+        return tuple(part.start for part in self.box)
+
+    def detail(self, values: np.ndarray) -> np.ndarray:
+        """(channel, z, y, x) values of the box, without what is finer than the blob."""
+        return smoothed(values, self.sigma - 1) if self.sigma > 1 else values
+
+    def shape(self, values: np.ndarray) -> np.ndarray:
+        """The same with a flatter pass band, which keeps a small blob's height at the price of more noise."""
+        first = self.detail(values)
+        return first + self.detail(values - first)
+
+
+def find_blobs(residual: np.ndarray, noise: np.ndarray, voxels: int) -> list[Blob]:
+    """Blobs in a (channel, z, y, x) residual, given a sample of its noise. The whole volume has `voxels`.
+
+    At each scale a voxel's score is the squared Mahalanobis distance of its smoothed channels, as in the detector of
+    Reed and Yu (1990, doi:10.1109/29.60107). For noise it follows chi-square.
+    """
+    blobs: list[Blob] = []
+    levels = [_Level(level, sample, voxels) for level, sample in enumerate(_pyramid(noise))]
+    for _ in range(ROUNDS):
+        scores = [level.standardise(values) for level, values in zip(levels, _pyramid(residual))]
+        peaks = sorted((peak for level, z in zip(levels, scores) for peak in level.peaks(z)), reverse=True)
+        if not peaks or len(blobs) >= MOST_BLOBS:
+            break
+        residual, taken = residual.copy(), np.zeros(residual.shape[1:], bool)
+        for _, index, *at in peaks:
+            around = tuple(slice(max(0, (i - 2) * 2**index), (i + 3) * 2**index) for i in at)
+            if len(blobs) < MOST_BLOBS and not taken[around].any():
+                blobs.append(blob := levels[index].outline(scores[index], tuple(at), residual.shape[1:]))
+                within = (slice(None), *blob.box)
+                residual[within] -= blob.weight * blob.shape(residual[within])
+                taken[blob.box] |= blob.weight > 0
+    return blobs
+
+
+def lone_blobs(plain: np.ndarray, noise: np.ndarray, voxels: int) -> list[Blob]:
+    """Small blobs in those (channel, z, y, x) channels that stand out from their noise in only a few places."""
+    smooth, chance = (binomial(values)[:, ::2, ::2, ::2].reshape(len(values), -1) for values in (plain, noise))
+    departure = np.abs(smooth - np.median(smooth, axis=1, keepdims=True))
+    sparse = np.mean(departure > STANDING_OUT * chance.std(axis=1, keepdims=True), axis=1) < SPARSE
+    if not sparse.any():
+        return []
+    # A faint, widespread pattern, such as beam hardening, is no blob.
+    background = enlarged(smoothed(block_means(plain[sparse], 4), 1), 4, plain.shape[1:])
+    blobs = find_blobs(plain[sparse] - background, noise[sparse], voxels)
+    return [blob for blob in blobs if np.ptp(np.nonzero(blob.weight == 1), axis=1).max() <= WIDEST_LONE]
+
+
+class _Level:
+    """The noise at one scale: how channels share it, how it varies in space, and how high it reaches by chance."""
+
+    def __init__(self, index: int, noise: np.ndarray, voxels: int):
+        self.index = index
+        # One scale per channel varies in space, because dense parts starve some channels of photons more than others.
+        shape = noise.shape[1:]
+        window = (3, 3, 3) if shape[0] > NOISE_BLOCK else (1, 5, 5)
+        variance = ndimage.uniform_filter(block_means(noise**2, NOISE_BLOCK), window, axes=(1, 2, 3)).clip(min=0)
+        # The level is itself uncertain, so a part of the overall one is added to it.
+        level = np.sqrt(variance) + 0.3 * np.sqrt(variance.mean(axis=(1, 2, 3), keepdims=True)) + 1e-30
+        self.local = enlarged(level, NOISE_BLOCK, shape)
+        flat = (noise / self.local).reshape(len(noise), -1)
+        variances, axes = np.linalg.eigh(flat @ flat.T / flat.shape[1])
+        # The basis has taken the noise out of its own directions, and they must not be magnified for it.
+        floor = np.median(variances) + 1e-30
+        self.whiten = (axes / np.sqrt(np.maximum(variances, floor))).T.astype(np.float32)
+        by_theory = special.chdtri(len(noise), FALSE_ALARMS / voxels)
+        # Real noise has longer tails than theory's, and its sample shows how long.
+        self.threshold = max(by_theory, 1.1 * float(_power(self.whiten @ flat).max()))
+
+    def standardise(self, values: np.ndarray) -> np.ndarray:
+        return np.tensordot(self.whiten, values / self.local, 1)
+
+    def peaks(self, scores: np.ndarray) -> list[tuple[Any, ...]]:
+        """(power, level, z, y, x) of each local maximum above the threshold."""
+        power = _power(scores)
+        if not len(above := np.argwhere(power > self.threshold)):
+            return []
+        neighbours = np.clip(above[:, None] + np.argwhere(np.ones((3, 3, 3))) - 1, 0, np.array(power.shape) - 1)
+        found = above[power[tuple(above.T)] >= power[tuple(neighbours.T)].max(axis=0)]
+        return [(float(power[tuple(at)]), self.index, *at) for at in found.tolist()]
+
+    def outline(self, scores: np.ndarray, at: tuple[int, ...], shape: tuple[int, ...]) -> Blob:
+        """The connected region around a peak that shares its spectrum."""
+        near = tuple(widen(slice(i, i + 1), 12, length)[0] for i, length in zip(at, scores.shape[1:]))
+        peak = np.moveaxis(scores, 0, -1)[at]
+        along = np.tensordot(peak / np.linalg.norm(peak), scores[(slice(None), *near)], 1)
+        labels, _ = ndimage.label(along > OUTLINE)
+        step, corner = 2**self.index, [part.start for part in near]
+        cells = np.argwhere(labels == labels[tuple(np.subtract(at, corner))]) + corner
+        box = tuple(
+            slice(max(0, (low - 3) * step), min(length, (high + 3) * step + 1))
+            for low, high, length in zip(cells.min(axis=0).tolist(), cells.max(axis=0).tolist(), shape)
+        )
+        outside = np.ones([part.stop - part.start for part in box], bool)
+        outside[tuple((cells * step - [part.start for part in box]).T)] = False
+        weight = np.clip(2 - ndimage.distance_transform_edt(outside) / step, 0, 1)
+        places = np.mgrid[box] / step - np.reshape(corner, (3, 1, 1, 1))
+        height = ndimage.map_coordinates(along, places, order=1) / np.linalg.norm(peak)
+        core = np.clip(4 * height - 1.5, 0, 1) * (step <= 2)
+        return Blob(box, weight.astype(np.float32), float(step), core.astype(np.float32))
+
+
+def smoothed(values: np.ndarray, sigma: float) -> np.ndarray:
+    return ndimage.gaussian_filter(values, sigma, axes=(1, 2, 3), mode="mirror")
+
+
+def _power(scores: np.ndarray) -> np.ndarray:
+    return np.einsum("c...,c...->...", scores, scores)
+
+
+def _pyramid(values: np.ndarray) -> list[np.ndarray]:
+    """Smoothed over about 1, 2 and 4 voxels, and sampled at that spacing."""
+    levels = [binomial(values)]
+    while len(levels) < LEVELS:
+        levels.append(binomial(levels[-1][:, ::2, ::2, ::2]))
+    return levels

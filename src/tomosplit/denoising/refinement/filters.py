@@ -1,0 +1,57 @@
+"""Smoothing and resampling of (channel, z, y, x) volumes, fast enough to run over whole scans."""
+
+import numpy as np
+import torch
+from numpy import float32 as f32
+from torch.nn.functional import avg_pool3d, interpolate
+
+from ...execution.compiled import compiled, in_parallel
+
+
+def binomial(values: np.ndarray) -> np.ndarray:
+    """Smoothed over one voxel, by (1 4 6 4 1) / 16 along each axis. What lies beyond the ends counts as zero, since
+    repeating the border would raise the noise there."""
+    smooth = np.empty(values.shape, f32)
+    in_parallel(lambda channel: _binomial(np.ascontiguousarray(values[channel], f32), smooth[channel]), range(len(values)))
+    return smooth
+
+
+@compiled
+def _binomial(volume: np.ndarray, out: np.ndarray) -> None:
+    slices, height, width = volume.shape
+    plane, line, taps = np.zeros((height + 4, width), f32), np.zeros(width + 4, f32), np.array([1, 4, 6, 4, 1], f32)
+    for z in range(slices):
+        plane[:] = 0
+        for near in range(max(0, z - 2), min(slices, z + 3)):
+            tap = taps[near - z + 2] / f32(16**3)
+            for y in range(height):
+                row, source = plane[y + 2], volume[near, y]
+                for x in range(width):
+                    row[x] += tap * source[x]
+        for y in range(height):
+            _five_taps(plane[y], plane[y + 1], plane[y + 2], plane[y + 3], plane[y + 4], line[2:-2])
+            _five_taps(line, line[1:], line[2:], line[3:], line[4:], out[z, y])
+
+
+@compiled
+def _five_taps(a: np.ndarray, b: np.ndarray, c: np.ndarray, d: np.ndarray, e: np.ndarray, out: np.ndarray) -> None:
+    for x in range(len(out)):
+        out[x] = a[x] + e[x] + f32(4) * (b[x] + d[x]) + f32(6) * c[x]
+
+
+def block_means(values: np.ndarray, edge: int) -> np.ndarray:
+    """Means over cubes of this edge. Those at the far ends may be smaller."""
+    sizes = [min(edge, length) for length in values.shape[1:]]
+    means = in_parallel(lambda own: avg_pool3d(torch.from_numpy(own)[None], sizes, ceil_mode=True)[0].numpy(), values)
+    return np.stack(means)
+
+
+def enlarged(means: np.ndarray, edge: int, shape: tuple[int, ...]) -> np.ndarray:
+    """Block means, interpolated back onto the (z, y, x) `shape` that they came from."""
+
+    def one(own: np.ndarray) -> np.ndarray:
+        planes = interpolate(torch.from_numpy(own)[None], scale_factor=edge, mode="bilinear")[0, :, : shape[1], : shape[2]]
+        places = ((torch.arange(shape[0]) + 0.5) / edge - 0.5).clamp(0, len(own) - 1)
+        return torch.lerp(planes[places.long()], planes[places.ceil().long()], places.frac()[:, None, None]).numpy()
+
+    return np.stack(in_parallel(one, means))

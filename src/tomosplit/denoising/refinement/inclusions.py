@@ -1,0 +1,153 @@
+"""Find the inclusions that denoising lost, and put them back.
+
+A small inclusion is too rare to enter the spectral basis or to teach the network, and both would erase it. So what
+they leave out is searched for blobs. In a blob the components go back to their FBP, and the spectrum that the basis
+lacks is added as it was measured.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from ...data import Array, Inclusion, Sinogram, blocks
+from ...data.arrays import Box, moved
+from ...execution.progress import Progress, part_of, track
+from ...execution.workspace import Arrays, slabs
+from ...preparation.noise import view_noise
+from ...reconstruction import fbp
+from ..job import Job
+from ..spectral.whitening import Components
+from ..splits import mean_and_noise
+from .blobs import HALO, MOST_BLOBS, STAGE, Blob, find_blobs, lone_blobs
+from .residual import Residual
+from .spectra import GROUPS, channel_groups, missing_spectra
+
+# Components are put back with at least this much detail. More smoothing would spread an edge over its surroundings.
+WIDEST_SIGMA = 2
+
+
+class Restored(NamedTuple):
+    """`places` holds each blob's (z, y, x), and `crowded` says that there were too many to mend them all."""
+
+    inclusions: list[Inclusion]
+    places: list[list[int]]
+    crowded: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Search:
+    """In `denoised` components, and in the line integrals that the basis leaves over, if any."""
+
+    job: Job
+    denoised: Array
+    components: Components
+    residual: Residual
+    leftover: Sinogram | None
+
+    def __call__(self, slab: slice, progress: Progress) -> Arrays:
+        wide, inner = self.residual.reach(slab, HALO)
+        plain, noise = mean_and_noise(self.components.splits[:, :, wide])
+        lost, basis = self.residual(np.array(self.denoised[:, wide]), plain, wide), self.components.basis
+        first, second = (part_of(STAGE, index, 2, progress) for index in range(2))
+        # A component that is nearly empty gave the basis and the network too little to learn from.
+        blobs, inclusions = lone_blobs(plain, noise, self.voxels), []
+        if self.leftover:
+            blobs, inclusions = self._outside_basis(blobs, wide, first)
+
+        def put_back(blob: Blob, part: slice, core: np.ndarray | float = 0.0) -> None:
+            own = lost[(part, *blob.box)]
+            smooth = replace(blob, sigma=min(blob.sigma, WIDEST_SIGMA)).detail(own)
+            mend = blob.weight * (smooth + core * (own - smooth))
+            own -= mend
+            inclusions.append(Inclusion(blob.corner, basis[:, part], mend))
+
+        for blob in blobs:
+            put_back(blob, slice(None), blob.core)
+        crowded = len(blobs) >= MOST_BLOBS
+        for part in track(blocks(len(plain), GROUPS), STAGE, second):
+            for blob in find_blobs(lost[part], noise[part], self.voxels):
+                put_back(blob, part)
+                blobs.append(blob)
+        return _packed(inclusions, blobs, crowded, inner, wide.start)
+
+    @property
+    def voxels(self) -> int:
+        return int(np.prod(self.denoised.shape[1:]))
+
+    @cached_property
+    def _channel_noise(self) -> np.ndarray:
+        """In the line integrals, where a starved channel shows as noisy. In its FBP it would look calm."""
+        assert self.leftover is not None
+        middle_row = self.leftover.values[:, :, self.leftover.geometry.rows // 2][:, :, None]
+        noise = view_noise(middle_row, self.leftover.geometry, 1).std(axis=(1, 2, 3))
+        return np.where(self.job.sinogram.channel_weights() > 0, noise + 1e-12, 1e12)
+
+    def _outside_basis(self, known: list[Blob], slab: slice, progress: Progress) -> tuple[list[Blob], list[Inclusion]]:
+        """Blobs with a spectrum that the basis lacks, then the `known` ones, and what the basis lacks in each."""
+        job, basis, channel_noise = self.job, self.components.basis, self._channel_noise
+        # The weighted least-squares amounts of the basis in a spectrum.
+        amounts = (np.linalg.pinv(basis / channel_noise[:, None]) / channel_noise).astype(np.float32)
+        groups = channel_groups(channel_noise)
+        outside = groups - groups @ basis @ amounts
+        grouped, noise = (_mixed(outside, volume.data, slab) for volume in (job.plain, job.difference))
+        scale = noise[:, ::4].std(axis=(1, 2, 3), keepdims=True) + np.float32(1e-30)
+        grouped /= scale
+        noise /= scale
+        blobs, inclusions = find_blobs(grouped, noise, self.voxels) + known, []
+        if not blobs:
+            return [], []
+        around = _around([blob.box for blob in blobs])
+        box = (moved(around[0], slab.start), *around[1:])
+        if job.prepared.marks_until_fitted:
+            # The logarithm is biased in starved channels, and the leftover of the counts is not.
+            assert self.leftover is not None
+            every_channel = fbp(self.components.A.within(box), self.leftover.values, progress)
+        else:
+            every_channel = np.array(job.plain[(slice(None), *box)])
+            every_channel -= np.tensordot(basis, np.tensordot(amounts, every_channel, 1), 1)
+        for blob in blobs:
+            local = every_channel[(slice(None), *(moved(a, -b.start) for a, b in zip(blob.box, around)))]
+            pooled = np.tensordot(groups, local, 1) / scale
+            inclusions.append(own := missing_spectra(blob, local, channel_noise, pooled, noise[(slice(None), *blob.box)]))
+            local -= np.tensordot(own.spectra, own.weights, 1)
+        return blobs, inclusions
+
+
+def restored(search: Search) -> Restored:
+    job, channels = search.job, max(len(search.denoised), min(GROUPS, len(search.job.noise)))
+    parts = slabs((2 * channels, *search.denoised.shape[1:]), 4 * HALO)
+    inclusions, places, crowded = [], [], False
+    for found in job.workspace.map("inclusions", parts, search, STAGE, job.progress):
+        for index, corner in enumerate(found["corners"].tolist()):
+            inclusions.append(Inclusion(tuple(corner), found[f"spectra{index}"], found[f"weights{index}"]))
+        places += found["places"].tolist()
+        crowded |= bool(found["crowded"])
+    return Restored(inclusions, places, crowded)
+
+
+def _packed(inclusions: list[Inclusion], blobs: list[Blob], crowded: bool, own: slice, first_slice: int) -> Arrays:
+    """What lies in a slab's `own` slices, as arrays that a workspace can keep, counted from the volume's start."""
+    middles = [[(part.start + part.stop - 1) // 2 for part in blob.box] for blob in blobs]
+    places = [[z + first_slice, y, x] for z, y, x in middles if own.start <= z < own.stop]
+    arrays, corners = {"places": np.array(places, int), "crowded": np.array(crowded)}, []
+    for inclusion in inclusions:
+        z, y, x = inclusion.corner
+        weights = inclusion.weights[:, max(0, own.start - z) : max(0, own.stop - z)]
+        if weights.any():
+            arrays |= {f"spectra{len(corners)}": inclusion.spectra, f"weights{len(corners)}": weights}
+            corners.append([max(z, own.start) + first_slice, y, x])
+    return arrays | {"corners": np.array(corners, int)}
+
+
+def _mixed(matrix: np.ndarray, volume: Array, slab: slice) -> np.ndarray:
+    """A matrix applied to the channels, a slice at a time since there may be thousands of them."""
+    mixed = np.empty((len(matrix), slab.stop - slab.start, *volume.shape[2:]), np.float32)
+    for index, z in enumerate(range(slab.start, slab.stop)):
+        mixed[:, index] = np.tensordot(matrix, volume[:, z], 1)
+    return mixed
+
+
+def _around(boxes: list[Box]) -> Box:
+    return tuple(slice(min(part.start for part in parts), max(part.stop for part in parts)) for parts in zip(*boxes))

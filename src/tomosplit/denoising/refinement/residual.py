@@ -1,0 +1,40 @@
+"""The residual: what the measured views hold that an estimate does not, as a volume."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+from ...data.arrays import widen
+from ...reconstruction import Operator
+from ..held_out import backprojected, projected, with_margin
+
+
+@dataclass(frozen=True, eq=False)
+class Residual:
+    """FBP(y - A x) = FBP(y) - FBP(A x).
+
+    From many views, FBP(A x) is only x with a slight `blur`, given as variances along z, y and x. From few views it
+    has streaks too, `blur` is None, and x is really projected.
+    """
+
+    A: Operator
+    blur: np.ndarray | None
+
+    def __call__(self, x: np.ndarray, fbp: np.ndarray, slab: slice) -> np.ndarray:
+        """For (component, z, y, x) values in a slab."""
+        if self.blur is None:
+            A = self.A.within(slab)
+            return fbp - backprojected(A, projected(A, A.tensor(x))).cpu().numpy()
+        estimate, residual = torch.from_numpy(x), torch.from_numpy(fbp - x)
+        for axis, variance in enumerate(self.blur.tolist(), 1):
+            # The blur is taken from steps between neighbours: each passes this share of itself back across.
+            steps = estimate.diff(dim=axis).mul_(variance / 2)
+            residual.narrow(axis, 0, steps.shape[axis]).sub_(steps)
+            residual.narrow(axis, 1, steps.shape[axis]).add_(steps)
+        return residual.numpy()
+
+    def reach(self, slab: slice, halo: int) -> tuple[slice, slice]:
+        """The slices from which the residual is right in a slab and `halo` slices around, and the slab within them."""
+        margin = 1 if self.blur is not None else (with_margin(self.A, slab).shape[0] - slab.stop + slab.start) // 2
+        return widen(slab, halo + margin, self.A.grid.slices)

@@ -1,0 +1,1 @@
+"""Simulated scans of stand-ins for the sample, whose truth is known."""

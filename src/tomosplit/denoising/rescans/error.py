@@ -1,0 +1,64 @@
+"""The error of a denoised volume, blur included, from the same denoiser's error on rescans.
+
+The error is largest at edges and least where the volume is even. So it is tabulated against the steepness of the
+denoised rescans, and looked up with the steepness of the denoised sample, which may have more or fewer edges.
+"""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy import ndimage
+
+from ...data import Array, LazyArray
+from ...data.arrays import Box, grown
+from ...preparation.noise import sample_rows
+
+# Classes of steepness, with equally many voxels in the lower ones and ever fewer in those at the strongest edges.
+QUANTILES = 1 - np.array([0.9, 0.8, 0.7, 0.6, 0.5, 0.4, 0.3, 0.2, 0.13, 0.08, 0.04, 0.02, 0.01, 0.003])
+
+
+@dataclass(frozen=True, eq=False)
+class ErrorTable:
+    """The (class, component, component) `covariances` of the error, in classes of steepness between `limits`."""
+
+    limits: np.ndarray
+    covariances: np.ndarray
+
+    @classmethod
+    def of(cls, denoised: np.ndarray, truth: np.ndarray) -> Self:
+        slopes, errors = steepness(denoised).ravel(), (denoised - truth).reshape(len(truth), -1)
+        limits = np.quantile(slopes, QUANTILES)
+        classes = np.searchsorted(limits, slopes)
+        members = (errors[:, classes == index].astype(float) for index in range(len(limits) + 1))
+        return cls(limits, np.array([own @ own.T / max(own.shape[1], 1) for own in members]))
+
+    def variances(self, basis: np.ndarray) -> np.ndarray:
+        """(class, channel)."""
+        return np.einsum("ec,kcd,ed->ke", basis, self.covariances, basis, optimize=True).clip(min=0)
+
+    def overall(self, denoised: Array, basis: np.ndarray) -> np.ndarray:
+        """Each channel's root-mean-square error over the whole volume."""
+        sample = np.stack([denoised[:, z] for z in sample_rows(denoised.shape[1], 8)], axis=1)
+        counts = np.bincount(np.searchsorted(self.limits, steepness(sample).ravel()), minlength=len(self.covariances))
+        return np.sqrt(counts @ self.variances(basis) / counts.sum())
+
+    def everywhere(self, denoised: Array, basis: np.ndarray) -> LazyArray:
+        """(1, z, y, x): each voxel's error in the median channel."""
+        errors = np.sqrt(np.median(self.variances(basis), axis=1)).astype(np.float32)
+
+        def read(box: Box) -> np.ndarray:
+            wide, inner = grown(box[2:], 2, denoised.shape[2:])
+            slopes = steepness(denoised[(slice(None), box[1], *wide)])
+            return errors[np.searchsorted(self.limits, slopes[(slice(None), *inner)])][None]
+
+        return LazyArray((1, *denoised.shape[1:]), read)
+
+
+def steepness(values: np.ndarray) -> np.ndarray:
+    """(z, y, x): the squared gradient within the slice, summed over the components and averaged over 3 x 3 voxels."""
+    total = np.zeros(values.shape[1:], np.float32)
+    for axis, after in ((2, np.s_[:, 1:]), (3, np.s_[:, :, 1:])):
+        steps = np.diff(values, axis=axis)
+        total[after] += np.einsum("czyx,czyx->zyx", steps, steps)
+    return ndimage.uniform_filter(total, 3, axes=(1, 2))
