@@ -2,17 +2,15 @@
 
 import copy
 import math
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 import torch
-from torch import Tensor
 
-from ..data import Array, LazyArray
+from ..data import Array
 from ..data.arrays import Box, widen
 from ..execution.progress import Progress
-from .held_out import HeldOutViews, measured
+from .held_out import measured
 from .iterative.filtered import joint_tv
 from .networks.inference import Denoiser
 from .rescans.scanning import Rescanner
@@ -27,12 +25,10 @@ MOST_VOXELS, PIECES, PIECE = 2**20, 8, (16, 96, 96)
 
 
 class FirstEstimate(NamedTuple):
-    """(component, z, y, x) `pieces`, and the `denoiser` that made them. Joint TV has none, but leaves a `guess` of
-    the slices around the held-out views' slab, in which those views had no part."""
+    """(component, z, y, x) `pieces`, and the `denoiser` that made them, unless joint TV did."""
 
     pieces: list[np.ndarray]
     denoiser: Denoiser | None = None
-    guess: Array | None = None
 
 
 def has_few_views(components: Components, rescanner: Rescanner) -> bool:
@@ -53,19 +49,15 @@ def by_network(denoiser: Denoiser, splits: Array, rng: np.random.Generator) -> F
     return FirstEstimate(pieces, Denoiser(network, denoiser.inputs))
 
 
-def by_joint_tv(components: Components, rescanner: Rescanner, trial: HeldOutViews, progress: Progress) -> FirstEstimate:
-    A, slices = components.A, components.A.grid.slices
-    slab, _ = widen(trial.slab, max(2, round(MOST_VOXELS / 8 / A.grid.size**2)), slices)
-    kept = replace(A, geometry=A.geometry[trial.kept]).within(slab)
-    y = measured(A.within(slab)[trial.kept], components.values)
+def by_joint_tv(components: Components, rescanner: Rescanner, progress: Progress) -> FirstEstimate:
+    """Of the middle slices."""
+    grid = components.A.grid
+    thickness = int(np.clip(MOST_VOXELS / grid.size**2, min(grid.slices, 4), grid.slices))
+    first = (grid.slices - thickness) // 2
+    A = components.A.within(slice(first, first + thickness))
     # The penalty is in units of the noise, or of a tenth of the streaks where there is next to no noise.
-    noise: Tensor = rescanner.noise.std(dim=(0, 2, 3, 4)).clamp(min=0.1).view(-1, 1, 1, 1).to(A.device)
-    x = (joint_tv(kept, y / noise, progress) * noise).cpu().numpy()
-
-    def read(box: Box) -> np.ndarray:
-        return x[box[0], box[1].start - slab.start : box[1].stop - slab.start, box[2], box[3]]
-
-    return FirstEstimate([x], guess=LazyArray((len(x), *A.grid.shape), read))
+    noise = rescanner.noise.std(dim=(0, 2, 3, 4)).clamp(min=0.1).view(-1, 1, 1, 1).to(A.device)
+    return FirstEstimate([(joint_tv(A, measured(A, components.values) / noise, progress) * noise).cpu().numpy()])
 
 
 def _boxes(splits: Array, rng: np.random.Generator) -> list[Box]:

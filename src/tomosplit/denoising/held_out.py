@@ -82,24 +82,16 @@ class HeldOutViews:
         first = int(np.clip(round(A.geometry.source_slice(A.grid) - thickness / 2), 0, slices - thickness))
         self.slab, self.values, self.weights = slice(first, first + thickness), values, weights
         held = ranks % EVERY == min(EVERY // 2, len(ranks) - 2)
-        self.held, self.kept = np.flatnonzero(held & (ranks < len(ranks) - 1)), np.flatnonzero(~held)
+        self.held = np.flatnonzero(held & (ranks < len(ranks) - 1))
         self.neighbours = [A.geometry.angle_order[ranks[self.held] + side] for side in (-1, 1)]
         self.A = A.within(self.slab)
 
-    def splits(self, splits: Array, views: list[np.ndarray], context: int, guess: Array | None = None) -> tuple[np.ndarray, slice]:
+    def splits(self, splits: Array, views: list[np.ndarray], context: int) -> tuple[np.ndarray, slice]:
         """The splits in the slab and `context` slices around it, and where the slab lies in them, as they would be
-        if each held-out view were the mean of its neighbours.
-
-        With a `guess` of the whole volume, only what its projections leave unexplained is interpolated.
-        """
+        if each held-out view were the mean of its neighbours."""
         wide, inner = widen(self.slab, context, splits.shape[2])
         A = self.A.within(wide)
-
-        def unexplained(chosen: np.ndarray) -> Tensor:
-            y = measured(A[chosen], self.values)
-            return y if guess is None else y - projected(A[chosen], A.tensor(guess[:, wide]))
-
-        change = sum(map(unexplained, self.neighbours)) / 2 - unexplained(self.held)
+        change = sum(measured(A[own], self.values) for own in self.neighbours) / 2 - measured(A[self.held], self.values)
         without = np.array(splits[:, :, wide])
         for volume, own in zip(without, views):
             if (chosen := np.isin(self.held, own)).any():

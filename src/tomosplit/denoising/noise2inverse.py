@@ -26,11 +26,10 @@ from .training.patches import Patches
 
 # A saved model is applied as it is only to noise within this factor of what it learned on.
 SIMILAR_NOISE = 1.5
-# The U-Net's levels, and the edge of its patches. More of either see farther, which helps only against streaks and
-# the noise of phase, and cost time that is better spent on steps.
-LEVELS, PATCH = 3, 24
+# A patch's edge for each of the U-Net's levels. Many small patches teach more than a few large ones.
+PATCH_PER_LEVEL = 8
 # Learning rates, and the share of them for a saved model. Higher ones learn faster, until the loss jumps.
-ADAM_RATE, MUON_RATE, FINE_TUNING = 3e-3, float(__import__("os").environ.get("MU",0.035)), 0.3
+ADAM_RATE, MUON_RATE, FINE_TUNING = 3e-3, 0.035, 0.3
 # One step of the standard preset on two cores.
 STEP_SECONDS = 0.011
 
@@ -82,15 +81,18 @@ class Trainer:
     basis: np.ndarray
     weights: np.ndarray | float = 1.0
 
-    def first_network(self, channels: int) -> UNet:
-        """The saved model's network, or an untrained one for `channels` at a time."""
+    def first_network(self, channels: int, far_sighted: bool = True) -> UNet:
+        """The saved model's network, or an untrained one for `channels` at a time.
+
+        A `far_sighted` one has a third level. That helps against streaks, and is slower.
+        """
         job, device = self.job, torch_device(self.job.recipe.device)
         if job.model:
             return copy.deepcopy(job.model.network).placed(device)
         # The first layer takes all channels of all context slices, and must not be much narrower than they are many.
         width = PRESETS[job.recipe.preset].network_width + 16 * (channels > 6)
         with seeded(job.recipe.seed):
-            network = UNet(channels, min(job.A.grid.slices // 2, 2 if channels <= 8 else 1), [width] * LEVELS)
+            network = UNet(channels, min(job.A.grid.slices // 2, 2 if channels <= 8 else 1), [width] * (2 + far_sighted))
         network.fit_range(torch.from_numpy(_sample(self.splits).mean(axis=0)))
         return network.placed(device)
 
@@ -115,12 +117,12 @@ class Trainer:
             job.progress(replace(update, fraction=part[0] + update.fraction * (part[1] - part[0])))
 
         def training() -> History:
-            rng = np.random.default_rng(job.recipe.seed)
-            patches = Patches(volumes, pairs, network, PATCH, network.centre.device, rng, self.weights, slabs)
+            rng, width = np.random.default_rng(job.recipe.seed), PATCH_PER_LEVEL * len(network.widths)
+            patches = Patches(volumes, pairs, network, width, network.centre.device, rng, self.weights, slabs)
             convolutions = [layer.weight for layer in network.modules() if isinstance(layer, torch.nn.Conv2d)]
             rate = FINE_TUNING if job.model else 1.0
             optimiser = Optimiser(list(network.parameters()), ADAM_RATE * rate, convolutions[:-1], MUON_RATE * rate)
-            draw = partial(patches.random, PRESETS[job.recipe.preset].batch_size)
+            draw = partial(patches.random, 2 * round(PRESETS[job.recipe.preset].batch_voxels / 2 / width**2))
             return train(network, patches, optimiser, steps, draw, job.training_stage, report, preview)
 
         return remembered(job.workspace, network, training, name) if steps else History()
@@ -142,4 +144,4 @@ def training_seconds(steps: int, recipe: Recipe) -> float:
     budget = PRESETS[recipe.preset]
     if recipe.steps is not None or recipe.model:
         steps = recipe.steps or 0
-    return steps * STEP_SECONDS * (budget.network_width / 32) ** 1.5 * budget.batch_size / 8
+    return steps * STEP_SECONDS * (budget.network_width / 32) ** 1.5 * budget.batch_voxels / 4096

@@ -10,7 +10,7 @@ class Budget(NamedTuple):
 
     steps: float
     network_width: int
-    batch_size: int
+    batch_voxels: int
     orientations: int
     published_steps: int
     msd_layers: int
@@ -18,9 +18,9 @@ class Budget(NamedTuple):
 
 
 PRESETS = {
-    "quick": Budget(0.3, 32, 8, 1, 1000, 20, 60),
-    "standard": Budget(1, 32, 8, 2, 3000, 30, 100),
-    "thorough": Budget(4, 48, 12, 8, 12000, 100, 300),
+    "quick": Budget(0.3, 32, 4096, 1, 1000, 20, 60),
+    "standard": Budget(1, 32, 4096, 2, 3000, 30, 100),
+    "thorough": Budget(4, 48, 8192, 8, 12000, 100, 300),
 }
 
 

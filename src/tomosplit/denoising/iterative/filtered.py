@@ -8,13 +8,14 @@ from torch import Tensor
 from ...execution.progress import Progress, track
 from ...reconstruction import Operator
 from ..held_out import backprojected, projected
+from ..rescans.noise import in_one_plane
 from .fista import TotalVariation, white_noise
 
 STAGE = "Removing the streaks"
 # More iterations restore more fine detail.
-ITERATIONS = int(__import__("os").environ.get("IT",20))
+ITERATIONS = 20
 # The penalty's weight, in units of the FBP's noise. Larger values leave fewer streaks and fewer details.
-WEIGHT = float(__import__("os").environ.get("TW",0.7))
+WEIGHT = 0.6
 # The weight starts this many times higher, which clears strong streaks first, and the excess falls by this factor.
 HEAD_START, DECAY = 10, 0.75
 
@@ -25,10 +26,7 @@ def joint_tv(A: Operator, y: Tensor, progress: Progress) -> Tensor:
     With F, the gradient is the FBP of the misfit, and FISTA needs a fifth of its usual iterations.
     """
     x = ahead = backprojected(A, y)
-    probe = white_noise(A)
-    for _ in range(4):
-        probe = backprojected(A, projected(A, probe / probe.norm()))
-    step, momentum = 0.85 / float(probe.norm()), 1.0
+    step, momentum = stable_step(in_one_plane(A)), 1.0
     prox = TotalVariation(x.new_ones(()), x.new_zeros(()), x.shape, joint=len(x), dual_steps=2)
     for iteration in track(range(ITERATIONS), STAGE, progress):
         weight = WEIGHT * (1 + HEAD_START * DECAY**iteration)
@@ -36,3 +34,11 @@ def joint_tv(A: Operator, y: Tensor, progress: Progress) -> Tensor:
         following = (1 + math.sqrt(1 + 4 * momentum**2)) / 2
         ahead, momentum = torch.lerp(x, previous, (1 - momentum) / following), following
     return x
+
+
+def stable_step(A: Operator) -> float:
+    """Just under one over the largest eigenvalue of FBP(A x), by power iteration. It is 1 for fully sampled scans."""
+    probe = white_noise(A)
+    for _ in range(6):
+        probe = A.fbp(A(probe / probe.norm()))
+    return 0.9 / float(probe.norm())

@@ -8,11 +8,12 @@ from ...data import FactoredArray
 from ...execution.compiled import one_thread_each
 from ...recipe import Recipe
 from ..job import Job, Outcome, Size
-from ..learning import FIRST_STEPS, MOST_STEPS, learn
+from ..learning import learn
 from ..networks.inference import infer
 from ..noise2inverse import model_of, training_seconds
 from ..presets import PRESETS
 from ..refinement.refining import refine
+from ..schedule import FIRST_STEPS, LAST_STEPS
 from ..spectral.decomposition import decompose
 from ..spectral.whitening import Components
 
@@ -34,7 +35,7 @@ def denoise(job: Job) -> Outcome:
         "restored": refined.places,
         "history": asdict(learned.history),
     }
-    fitted = job.fitted_splits(len(components.splits)) | {"steps": learned.steps}
+    fitted = job.fitted_splits(len(components.splits)) | {"steps": learned.history.done}
     return Outcome(
         FactoredArray(basis, refined.values, refined.inclusions),
         fitted | ({"components": len(basis.T)} if leftover else {}),
@@ -50,5 +51,5 @@ def denoise(job: Job) -> Outcome:
 
 def seconds(size: Size, recipe: Recipe) -> float:
     budget = PRESETS[recipe.preset]
-    training = training_seconds(round((FIRST_STEPS + MOST_STEPS / 2) * budget.steps), recipe)
+    training = training_seconds(round((sum(FIRST_STEPS) + sum(LAST_STEPS) / 2) * budget.steps), recipe)
     return training + size.fbp_seconds + size.voxels * (1 + budget.orientations) * 5e-7

@@ -40,6 +40,9 @@ class UNet(Network):
     def fit_range(self, volumes: Tensor) -> None:
         """Scale (channel, z, y, x) inputs to between their spread and their noise, so that the layers resolve both."""
         spread, centre = torch.std_mean(volumes, dim=(1, 2, 3), keepdim=True)
+        if len(volumes) == self.channels:
+            # Wiener's gain for one voxel is a better start than passing all the noise on.
+            self.passed.data[:] = 1 - 1 / spread.clamp(min=1) ** 2
         self.centre[:] = centre.mean() if len(volumes) > self.channels else centre
         self.scale[:] = (4 * (spread.mean() if len(volumes) > self.channels else spread).clamp(min=1)).sqrt()
 
@@ -48,7 +51,7 @@ class UNet(Network):
         with self.precision(volumes.device):
             change = self._change(scaled)
         # The input's own share is added in full precision, whatever the layers compute in.
-        return self.passed * volumes[:, :, self.context, None] + 2 * change[:, :, None].float()
+        return self.passed * (volumes[:, :, self.context, None] - self.centre) + self.centre + 2 * change[:, :, None].float()
 
     def _change(self, x: Tensor) -> Tensor:
         x, skips = self.first(x), []

@@ -10,17 +10,16 @@ from scipy import ndimage
 
 from .filters import binomial, block_means, enlarged
 
-# The work is done on cubes of this edge, which are still small beside the regions that are averaged.
-BLOCK = 2
+# The edges of the cubes that are averaged at each scale, and the standard deviations that a mean must exceed there.
+# At the coarse scale the FBP has so little noise that nearly all is put back.
+SCALES = ((2, 1.25), (4, 0.5))
 # In blocks: how often the average is smoothed, each time by one more block squared, and the window in which its
 # noise is measured. A wider average sees smaller biases, but only in larger regions.
 PASSES, NOISE_WINDOW = 2, 9
 # Slices that a slab needs beyond its own.
-HALO = 8
+HALO = 12
 # A region is even where it changes by less than this share of the noise per voxel. Larger values spread edges.
 EVEN = 0.2
-# Larger values put back less bias and less noise.
-SIGMAS = 1.25
 
 
 def garrote(estimate: np.ndarray, variance: np.ndarray, sigmas: float) -> np.ndarray:
@@ -30,22 +29,29 @@ def garrote(estimate: np.ndarray, variance: np.ndarray, sigmas: float) -> np.nda
 
 def bias(denoised: np.ndarray, residual: np.ndarray, noise: np.ndarray) -> np.ndarray:
     """What to add to (component, z, y, x) `denoised` values, from their residual and a sample of its noise."""
-    shape = denoised.shape[1:]
-    flatness = _flatness(block_means(denoised, BLOCK))
+    total = np.zeros_like(denoised)
+    for edge, sigmas in SCALES:
+        means = (block_means(values, edge) for values in (denoised, residual - total, noise))
+        total += enlarged(_bias_of_blocks(*means, edge, sigmas), edge, denoised.shape[1:])
+    return total
+
+
+def _bias_of_blocks(denoised: np.ndarray, residual: np.ndarray, noise: np.ndarray, edge: int, sigmas: float) -> np.ndarray:
+    flatness = _flatness(denoised, edge)
     total = _spread(flatness) + 1e-3 * _spread(np.ones_like(flatness[:1]))
-    mean_residual = _spread(flatness * block_means(residual, BLOCK)) / total
-    mean_noise = _spread(flatness * block_means(noise, BLOCK)) / total
+    mean_residual, mean_noise = _spread(flatness * residual) / total, _spread(flatness * noise) / total
 
     def nearby(values: np.ndarray) -> np.ndarray:
         return ndimage.uniform_filter(values, NOISE_WINDOW, axes=(1, 2, 3)).clip(min=0)
 
     variance = nearby(flatness * mean_noise**2) / (nearby(flatness) + 1e-6)
-    return enlarged(np.minimum(1, 2 * flatness) * garrote(mean_residual, variance, SIGMAS), BLOCK, shape)
+    return np.minimum(1, 2 * flatness) * garrote(mean_residual, variance, sigmas)
 
 
-def _flatness(blocks: np.ndarray) -> np.ndarray:
+def _flatness(blocks: np.ndarray, edge: int) -> np.ndarray:
     """1 in even regions, falling to 0 at edges."""
-    slopes = sum(np.gradient(blocks, BLOCK, axis=axis) ** 2 for axis in (1, 2, 3) if blocks.shape[axis] > 1)
+    axes = [axis for axis in (1, 2, 3) if blocks.shape[axis] > 1]
+    slopes = sum((np.gradient(blocks, edge, axis=axis) ** 2 for axis in axes), np.zeros_like(blocks))
     return 1 / (1 + np.minimum(slopes / np.float32(EVEN**2), 1e8) ** 2)
 
 

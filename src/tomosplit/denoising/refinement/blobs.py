@@ -20,9 +20,10 @@ OUTLINE = 3.0
 ROUNDS = 4
 # In one slab. Each takes some milliseconds, and a spectrum that has more blobs than this belongs in the basis.
 MOST_BLOBS = 1000
-# A component is nearly empty if under this share of its voxels stand out by so many standard deviations. Its blobs
-# are lone ones up to so many voxels across.
-SPARSE, STANDING_OUT, WIDEST_LONE = 0.01, 4, 16
+# A component is nearly empty if under this share of its voxels stand out by so many standard deviations.
+SPARSE, STANDING_OUT = 0.01, 4
+# Voxels across a small blob. Putting the FBP back in wider ones adds more noise than it removes bias.
+WIDEST = 16
 # The noise's level is measured in cubes of this edge and their neighbours. Smaller ones follow it closer, and scatter.
 NOISE_BLOCK = 4
 # Slices that a slab needs beyond its own.
@@ -31,19 +32,20 @@ HALO = 6
 
 @dataclass(frozen=True, eq=False)
 class Blob:
-    """`weight` is 1 over the blob and falls to 0 within `box`. `sigma` is its scale in voxels.
-
-    `core` is 1 where a small blob is above about half its height.
-    """
+    """`weight` is 1 over the blob and falls to 0 within `box`. `sigma` is its scale in voxels."""
 
     box: Box
     weight: np.ndarray
     sigma: float
-    core: np.ndarray
 
     @property
     def corner(self) -> tuple[int, ...]:
         return tuple(part.start for part in self.box)
+
+    @property
+    def is_small(self) -> bool:
+        """A wider blob is a region, which the network has learned and the bias correction checks."""
+        return bool(np.ptp(np.nonzero(self.weight == 1), axis=1).max() <= WIDEST)
 
     def detail(self, values: np.ndarray) -> np.ndarray:
         """(channel, z, y, x) values of the box, without what is finer than the blob."""
@@ -88,8 +90,7 @@ def lone_blobs(plain: np.ndarray, noise: np.ndarray, voxels: int) -> list[Blob]:
         return []
     # A faint, widespread pattern, such as beam hardening, is no blob.
     background = enlarged(smoothed(block_means(plain[sparse], 4), 1), 4, plain.shape[1:])
-    blobs = find_blobs(plain[sparse] - background, noise[sparse], voxels)
-    return [blob for blob in blobs if np.ptp(np.nonzero(blob.weight == 1), axis=1).max() <= WIDEST_LONE]
+    return [blob for blob in find_blobs(plain[sparse] - background, noise[sparse], voxels) if blob.is_small]
 
 
 class _Level:
@@ -140,10 +141,7 @@ class _Level:
         outside = np.ones([part.stop - part.start for part in box], bool)
         outside[tuple((cells * step - [part.start for part in box]).T)] = False
         weight = np.clip(2 - ndimage.distance_transform_edt(outside) / step, 0, 1)
-        places = np.mgrid[box] / step - np.reshape(corner, (3, 1, 1, 1))
-        height = ndimage.map_coordinates(along, places, order=1) / np.linalg.norm(peak)
-        core = np.clip(4 * height - 1.5, 0, 1) * (step <= 2)
-        return Blob(box, weight.astype(np.float32), float(step), core.astype(np.float32))
+        return Blob(box, weight.astype(np.float32), float(step))
 
 
 def smoothed(values: np.ndarray, sigma: float) -> np.ndarray:

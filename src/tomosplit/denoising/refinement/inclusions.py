@@ -7,6 +7,7 @@ lacks is added as it was measured.
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -20,9 +21,9 @@ from ...reconstruction import fbp
 from ..job import Job
 from ..spectral.whitening import Components
 from ..splits import mean_and_noise
-from .blobs import HALO, MOST_BLOBS, STAGE, Blob, find_blobs, lone_blobs
+from .blobs import HALO, MOST_BLOBS, STAGE, Blob, find_blobs, lone_blobs, smoothed
 from .residual import Residual
-from .spectra import GROUPS, channel_groups, missing_spectra
+from .spectra import GROUPS, Guide, Leftover, channel_groups, missing_spectra
 
 # Components are put back with at least this much detail. More smoothing would spread an edge over its surroundings.
 WIDEST_SIGMA = 2
@@ -49,26 +50,34 @@ class Search:
     def __call__(self, slab: slice, progress: Progress) -> Arrays:
         wide, inner = self.residual.reach(slab, HALO)
         plain, noise = mean_and_noise(self.components.splits[:, :, wide])
-        lost, basis = self.residual(np.array(self.denoised[:, wide]), plain, wide), self.components.basis
+        denoised = np.array(self.denoised[:, wide])
+        lost, basis = self.residual(denoised, plain, wide), self.components.basis
         first, second = (part_of(STAGE, index, 2, progress) for index in range(2))
         # A component that is nearly empty gave the basis and the network too little to learn from.
-        blobs, inclusions = lone_blobs(plain, noise, self.voxels), []
-        if self.leftover:
-            blobs, inclusions = self._outside_basis(blobs, wide, first)
+        blobs = lone_blobs(plain, noise, self.voxels)
+        found = self._outside_basis(blobs, denoised, wide, first) if self.leftover else dict.fromkeys(blobs)
+        inclusions, blobs = [own for own in found.values() if own], list(found)
 
-        def put_back(blob: Blob, part: slice, core: np.ndarray | float = 0.0) -> None:
-            own = lost[(part, *blob.box)]
-            smooth = replace(blob, sigma=min(blob.sigma, WIDEST_SIGMA)).detail(own)
-            mend = blob.weight * (smooth + core * (own - smooth))
+        def put_back(blob: Blob, part: slice, shapes: list[np.ndarray]) -> None:
+            """As much as the residual has of each of the inclusion's known shapes, and the smoothed rest."""
+            own, sigma = lost[(part, *blob.box)], min(blob.sigma, WIDEST_SIGMA)
+            if shapes:
+                amounts = np.linalg.lstsq(np.reshape(shapes, (len(shapes), -1)).T, own.reshape(len(own), -1).T)[0]
+                mend = np.tensordot(amounts.T, shapes, 1)
+                mend += blob.weight * smoothed(own - mend, 1)
+            else:
+                mend = blob.weight * replace(blob, sigma=sigma).detail(own)
             own -= mend
             inclusions.append(Inclusion(blob.corner, basis[:, part], mend))
 
-        for blob in blobs:
-            put_back(blob, slice(None), blob.core)
+        for blob, missing in found.items():
+            if blob.is_small:
+                guide = Guide.of(blob, denoised[(slice(None), *blob.box)], plain[(slice(None), *blob.box)])
+                put_back(blob, slice(None), [guide.denoised * blob.weight, *(missing.weights if missing else ())])
         crowded = len(blobs) >= MOST_BLOBS
         for part in track(blocks(len(plain), GROUPS), STAGE, second):
-            for blob in find_blobs(lost[part], noise[part], self.voxels):
-                put_back(blob, part)
+            for blob in filter(attrgetter("is_small"), find_blobs(lost[part], noise[part], self.voxels)):
+                put_back(blob, part, [])
                 blobs.append(blob)
         return _packed(inclusions, blobs, crowded, inner, wide.start)
 
@@ -84,7 +93,7 @@ class Search:
         noise = view_noise(middle_row, self.leftover.geometry, 1).std(axis=(1, 2, 3))
         return np.where(self.job.sinogram.channel_weights() > 0, noise + 1e-12, 1e12)
 
-    def _outside_basis(self, known: list[Blob], slab: slice, progress: Progress) -> tuple[list[Blob], list[Inclusion]]:
+    def _outside_basis(self, known: list[Blob], denoised: np.ndarray, slab: slice, progress: Progress) -> dict[Blob, Inclusion | None]:
         """Blobs with a spectrum that the basis lacks, then the `known` ones, and what the basis lacks in each."""
         job, basis, channel_noise = self.job, self.components.basis, self._channel_noise
         # The weighted least-squares amounts of the basis in a spectrum.
@@ -95,24 +104,27 @@ class Search:
         scale = noise[:, ::4].std(axis=(1, 2, 3), keepdims=True) + np.float32(1e-30)
         grouped /= scale
         noise /= scale
-        blobs, inclusions = find_blobs(grouped, noise, self.voxels) + known, []
+        blobs, found = find_blobs(grouped, noise, self.voxels) + known, {}
         if not blobs:
-            return [], []
+            return {}
+        voxel_noise = channel_noise * np.median(scale.ravel() / np.sqrt(groups**2 @ channel_noise**2))
         around = _around([blob.box for blob in blobs])
         box = (moved(around[0], slab.start), *around[1:])
+        every_channel = np.array(job.plain[(slice(None), *box)])
+        in_basis = np.tensordot(amounts, every_channel, 1)
         if job.prepared.marks_until_fitted:
             # The logarithm is biased in starved channels, and the leftover of the counts is not.
             assert self.leftover is not None
-            every_channel = fbp(self.components.A.within(box), self.leftover.values, progress)
+            every_channel = fbp(job.A.within(box), self.leftover.values, progress)
         else:
-            every_channel = np.array(job.plain[(slice(None), *box)])
-            every_channel -= np.tensordot(basis, np.tensordot(amounts, every_channel, 1), 1)
+            every_channel -= np.tensordot(basis, in_basis, 1)
         for blob in blobs:
-            local = every_channel[(slice(None), *(moved(a, -b.start) for a, b in zip(blob.box, around)))]
-            pooled = np.tensordot(groups, local, 1) / scale
-            inclusions.append(own := missing_spectra(blob, local, channel_noise, pooled, noise[(slice(None), *blob.box)]))
-            local -= np.tensordot(own.spectra, own.weights, 1)
-        return blobs, inclusions
+            here, near = (slice(None), *blob.box), (slice(None), *(moved(a, -b.start) for a, b in zip(blob.box, around)))
+            local, guide = every_channel[near], Guide.of(blob, denoised[here], in_basis[near])
+            leftover = Leftover(local, voxel_noise, np.tensordot(groups, local, 1) / scale, noise[here])
+            if own := found.setdefault(blob, missing_spectra(blob, guide, leftover)):
+                local -= np.tensordot(own.spectra, own.weights, 1)
+        return found
 
 
 def restored(search: Search) -> Restored:

@@ -1,5 +1,7 @@
 """The spectrum of an inclusion, as measured. No model of it is fitted, so that one can be fitted to the result."""
 
+from typing import NamedTuple, Self
+
 import numpy as np
 from scipy import ndimage
 
@@ -8,10 +10,14 @@ from .blobs import Blob, smoothed
 
 # Channels are pooled into this many groups for the search, which still resolves an absorption edge.
 GROUPS = 16
-# A second spectrum in a blob must be this many times as strong as the strongest that its noise gives.
+# A spectrum in a blob must be this many times as strong as the strongest that its noise gives.
 SIGNIFICANCE = 1.5
-# A channel leans on its neighbours when it has this many times the median channel's variance.
-STARVED = 4
+# From this many channels, one that is within so many standard deviations of the median of so many takes that median.
+MANY_CHANNELS, SIGMAS, MEDIAN_OF = 32, 2.5, 5
+# A channel is drawn halfway to its neighbours at this many times the median channel's variance. Lower rounds edges.
+STARVED = 5
+# A guide is used if its squared contrast, summed over the blob, is this many times the noise's variance.
+CLEAR_GUIDE = 50
 
 
 def channel_groups(noise: np.ndarray) -> np.ndarray:
@@ -24,35 +30,79 @@ def channel_groups(noise: np.ndarray) -> np.ndarray:
     return (weights / weights.sum(axis=1, keepdims=True)).astype(np.float32)
 
 
-def missing_spectra(
-    blob: Blob, leftover: np.ndarray, channel_noise: np.ndarray, grouped: np.ndarray, grouped_noise: np.ndarray
-) -> Inclusion:
-    """The (channel, z, y, x) leftover in a blob's box as a few spectra times shapes: its truncated SVD.
+class Guide(NamedTuple):
+    """An inclusion's contrast within the basis, where it is far clearer than outside: `denoised`, and in the `fbp`."""
 
-    `grouped` and `grouped_noise` are the leftover and a sample of its noise, in groups of channels of equal noise.
-    """
+    denoised: np.ndarray
+    fbp: np.ndarray
+
+    @classmethod
+    def of(cls, blob: Blob, denoised: np.ndarray, fbp: np.ndarray) -> Self:
+        """From (component, z, y, x) values of the blob's box."""
+        background = np.median(denoised, axis=(1, 2, 3), keepdims=True)
+        direction = np.sum((denoised - background) * (blob.weight == 1), axis=(1, 2, 3))
+        direction /= np.linalg.norm(direction) + 1e-30
+        return cls(*(np.tensordot(direction, values - background, 1) for values in (denoised, fbp)))
+
+    def denoise(self, blob: Blob, measured: np.ndarray) -> np.ndarray:
+        """(n, z, y, x) values as a multiple a of the denoised guide g, plus the smoothed rest.
+
+        With g as an instrumental variable, a = sum(g measured) / sum(g fbp), which neither noise nor blur biases.
+        """
+        instrument = self.denoised * blob.weight
+        strength = np.sum(instrument * self.fbp)
+        multiples = np.tensordot(measured, instrument, 3) / max(strength, CLEAR_GUIDE) * (strength > CLEAR_GUIDE)
+        guided = multiples[:, None, None, None] * self.denoised
+        return guided + blob.shape(measured - guided)
+
+
+class Leftover(NamedTuple):
+    """What the basis leaves in a blob's box: (channel, z, y, x) `values`, and each channel's `noise`. `grouped` and
+    `grouped_noise` are those values and a sample of their noise in groups of channels, scaled to a noise of 1."""
+
+    values: np.ndarray
+    noise: np.ndarray
+    grouped: np.ndarray
+    grouped_noise: np.ndarray
+
+
+def missing_spectra(blob: Blob, guide: Guide, leftover: Leftover) -> Inclusion | None:
+    """The leftover as a few spectra times shapes, by its truncated SVD. A small blob has at least one."""
 
     def within(values: np.ndarray) -> np.ndarray:
         return (values * blob.weight).reshape(len(values), -1)
 
-    smooth, smooth_noise = within(smoothed(grouped, blob.sigma)), within(smoothed(grouped_noise, blob.sigma))
+    smooth, smooth_noise = (within(smoothed(own, blob.sigma)) for own in (leftover.grouped, leftover.grouped_noise))
     directions, strengths, _ = np.linalg.svd(smooth, full_matrices=False)
-    rank = max(1, int(np.sum(strengths > SIGNIFICANCE * np.linalg.norm(smooth_noise, 2))))
-    directions = directions[:, :rank].T
-    shapes = within(blob.shape(np.tensordot(directions, grouped, 1)))
+    rank = max(blob.is_small, int(np.sum(strengths > SIGNIFICANCE * np.linalg.norm(smooth_noise, 2))))
+    if not rank:
+        return None
+    directions = directions[:, : int(rank)].T
+    measured = np.tensordot(directions, leftover.grouped, 1)
     # Reconstructed noise is strongest at fine scales, so the smoothed shape is the better probe of each channel.
     probes = directions @ smooth
-    spectra = within(leftover) @ probes.T @ np.linalg.pinv(shapes @ probes.T)
-    weights = shapes.reshape(-1, *blob.weight.shape).astype(np.float32)
-    return Inclusion(blob.corner, _with_starved_filled(spectra, channel_noise), weights)
+    estimator = probes.T @ np.linalg.pinv(within(measured) @ probes.T)
+    errors = leftover.noise[:, None] * (within(leftover.grouped_noise) @ estimator).std(axis=0)
+    spectra = _steadied(within(leftover.values) @ estimator, errors + 1e-20)
+    return Inclusion(blob.corner, spectra.astype(np.float32), np.float32(guide.denoise(blob, measured) * blob.weight))
 
 
-def _with_starved_filled(spectra: np.ndarray, noise: np.ndarray) -> np.ndarray:
-    """Channels that are starved of photons lean on their neighbours, and the others stay as measured."""
-    precision = 1 / (noise[:, None] ** 2 + 1e-30)
+def _steadied(spectra: np.ndarray, errors: np.ndarray) -> np.ndarray:
+    """Take noise out of (channel, n) spectra with these standard errors, in ways that leave a step as it is.
+
+    A running median replaces channels that it moves no more than noise would. Then Wiener's filter draws each channel
+    towards its neighbours' mean, which matters only where its error exceeds the spectrum's structure and the
+    usual channel's error.
+    """
+    spectra, precision = spectra.astype(float), errors.astype(float) ** -2
 
     def nearby(values: np.ndarray) -> np.ndarray:
-        return ndimage.gaussian_filter1d(values, len(noise) / GROUPS, axis=0, mode="nearest")
+        return ndimage.gaussian_filter1d(values, len(spectra) / GROUPS, axis=0, mode="nearest")
 
-    own = np.minimum(1, STARVED * precision / np.median(precision))
-    return (own * spectra + (1 - own) * nearby(spectra * precision) / nearby(precision)).astype(np.float32)
+    trend = nearby(spectra * precision) / nearby(precision)
+    structure = np.sum(spectra**2 * precision, axis=0) / precision.sum(axis=0)
+    structure += STARVED * np.median(errors**2, axis=0)
+    if len(spectra) >= MANY_CHANNELS:
+        median = ndimage.median_filter(spectra, (MEDIAN_OF, 1), mode="nearest")
+        spectra = np.where(np.abs(median - spectra) < SIGMAS * errors, median, spectra)
+    return trend + (spectra - trend) / (1 + (errors**2 / (structure + 1e-60)) ** 2)

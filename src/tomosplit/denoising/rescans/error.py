@@ -4,6 +4,7 @@ The error is largest at edges and least where the volume is even. So it is tabul
 denoised rescans, and looked up with the steepness of the denoised sample, which may have more or fewer edges.
 """
 
+import math
 from dataclasses import dataclass
 from typing import Self
 
@@ -13,7 +14,11 @@ from scipy import ndimage
 from ...data import Array, LazyArray
 from ...data.arrays import Box, grown
 from ...preparation.noise import sample_rows
+from ..networks.inference import Denoiser
+from .scanning import Rescans
 
+# The rescanned voxels that the error is measured on. More make the rarest class surer.
+MOST_VOXELS = 2**18
 # Classes of steepness, with equally many voxels in the lower ones and ever fewer in those at the strongest edges.
 QUANTILES = 1 - np.array([0.9, 0.8, 0.7, 0.6, 0.5, 0.4, 0.3, 0.2, 0.13, 0.08, 0.04, 0.02, 0.01, 0.003])
 
@@ -26,8 +31,20 @@ class ErrorTable:
     covariances: np.ndarray
 
     @classmethod
-    def of(cls, denoised: np.ndarray, truth: np.ndarray) -> Self:
-        slopes, errors = steepness(denoised).ravel(), (denoised - truth).reshape(len(truth), -1)
+    def of(cls, denoiser: Denoiser, rescans: Rescans, share: np.ndarray) -> Self:
+        """For a denoiser that gets a `share` of its residual back. The rescans' noise is mirrored and negated, since
+        the network may have learned it as it is."""
+        count, middle = denoiser.inputs.shape[1], slice(rescans.thickness // 3, (2 * rescans.thickness + 2) // 3)
+        slabs = rescans.slabs[:: math.ceil(rescans.truth[0].size / 3 / MOST_VOXELS)]
+        outputs, truths, share = [], [], share[:, None, None, None]
+        for slab in slabs:
+            noise = rescans.noise[:, slab, ::-1] * np.float32(-(count**0.5))
+            draws = np.stack([np.rot90(noise, turn, (2, 3)) for turn in range(count)])
+            output, truth = denoiser(rescans.clean[:, slab] + draws, middle), rescans.truth[:, slab][:, middle]
+            outputs.append(output + share * (truth + draws.mean(axis=0)[:, middle] - output))
+            truths.append(truth)
+        denoised = np.concatenate(outputs, axis=1)
+        slopes, errors = steepness(denoised).ravel(), (denoised - np.concatenate(truths, axis=1)).reshape(len(share), -1)
         limits = np.quantile(slopes, QUANTILES)
         classes = np.searchsorted(limits, slopes)
         members = (errors[:, classes == index].astype(float) for index in range(len(limits) + 1))

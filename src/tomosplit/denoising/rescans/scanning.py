@@ -51,7 +51,7 @@ class Rescanner:
     def __call__(self, pieces: list[np.ndarray], voxels: float, rng: np.random.Generator) -> "Rescans":
         """Rescans of about so many voxels in all, from (channel, z, y, x) pieces of a first estimate."""
         A, (slices, size) = self.A, self.noise.shape[2:4]
-        count = int(np.clip(round(voxels / (slices * size**2)), 3, 64))
+        count = int(np.clip(round(voxels / (slices * size**2)), 4, 64))
         fine = 2 if A.geometry.zoom(A.grid) >= FINE_DETECTOR else 1
         shapes = stand_ins(pieces, count, (slices, size), fine, rng)
         A_fine = replace(A, grid=Grid(fine * size, 1, A.grid.voxel_mm and A.grid.voxel_mm / fine))

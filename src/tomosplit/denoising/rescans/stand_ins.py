@@ -11,9 +11,9 @@ from torch import Tensor
 from torch.nn.functional import affine_grid, grid_sample, interpolate
 
 # Stand-ins are shrunk by factors spread over this range. Larger factors keep more fine detail, and more noise.
-SHRINKING = eval(__import__("os").environ.get("SH","1.3,1.9"))
+SHRINKING = 1.35, 1.8
 # One stand-in in so many stays upright, for samples that change less along the axis than across it.
-UPRIGHT = 3
+UPRIGHT = 2
 
 
 def stand_ins(pieces: list[np.ndarray], count: int, shape: tuple[int, int], fine: int, rng: np.random.Generator) -> Tensor:

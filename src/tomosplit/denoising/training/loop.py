@@ -39,15 +39,18 @@ class History:
     stopped: bool = False
 
     @property
+    def done(self) -> int:
+        return self.steps[-1] if self.steps else 0
+
+    @property
     def stopped_after(self) -> int | None:
         return self.steps[-1] if self.stopped else None
 
     def then(self, later: "History") -> "History":
         """This training followed by another."""
-        done = self.steps[-1] if self.steps else 0
-        steps = self.steps + [done + step for step in later.steps]
+        steps = self.steps + [self.done + step for step in later.steps]
         losses = self.loss + later.loss, self.held_out_loss + later.held_out_loss
-        return History(steps, *losses, done + later.kept_step, later.stopped)
+        return History(steps, *losses, self.done + later.kept_step, later.stopped)
 
 
 def one_cycle(step: int, steps: int) -> float:
