@@ -90,7 +90,19 @@ def denoise(
             raise InputError(f"The reference has shape {target.shape} and the result {plain.shape}. Use the same grid.")
         noise, own = np.array(result.diagnostics[contrast]["noise"]), workspace.within(contrast)
         A = operator(found, sinogram)
-        job = Job(found, sinogram, A, plain, result.difference[contrast], noise, budgeted, progress, own, saved.get(contrast), target)
+        job = Job(
+            found,
+            sinogram,
+            A,
+            plain,
+            result.difference[contrast],
+            noise,
+            budgeted,
+            progress,
+            own,
+            saved.get(contrast),
+            target,
+        )
         outcomes[contrast] = implementation(recipe.method).denoise(job)
         if (stopped := outcomes[contrast].stopped_after) is not None and not notes:
             # The other contrasts get as much training as the user had patience for.
@@ -126,6 +138,11 @@ def _with_outcomes(result: Result, outcomes: Mapping[str, Outcome], found: Prepa
     return replace(
         result,
         denoised={contrast: replace(result.plain[contrast], data=own.data) for contrast, own in outcomes.items()},
+        uncertainty={
+            contrast: result.plain[contrast].mapped(own.uncertainty, ("standard error",), result.plain[contrast].unit)
+            for contrast, own in outcomes.items()
+            if own.uncertainty is not None
+        },
         diagnostics={name: {**result.diagnostics[name], **own.diagnostics} for name, own in outcomes.items()},
         fitted={**result.fitted, **fitted},
         steps=(*result.steps, *dict.fromkeys(steps or [f"It was denoised by {METHODS[result.recipe.method].text}."])),

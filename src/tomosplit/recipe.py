@@ -115,6 +115,7 @@ class Recipe(Settings):
     response: bool | None = setting(
         None, "corrections", "Detector response", "Undo tails, escape peaks, uneven thresholds and beam hardening."
     )
+    lag: bool | None = setting(None, "corrections", "Lag", "Undo what each frame keeps of the one before.")
     rings: bool | None = setting(None, "corrections", "Rings", "Subtract each pixel's constant error.")
     wide_sample: bool | None = setting(
         None, "corrections", "Wide sample", "Continue a sample that is wider than the detector as a round one."

@@ -80,6 +80,7 @@ def derived_at(result: Result, energy_kev: float | None, has_constants: bool) ->
         plain=derived(result.plain, shifts),
         denoised=derived(result.denoised, shifts),
         difference=derived(result.difference, {}),
+        uncertainty=derived(result.uncertainty, {}),
         diagnostics=diagnostics,
         notes=(*(note for note in result.notes if note != RELATIVE), *[RELATIVE] * is_relative),
     )

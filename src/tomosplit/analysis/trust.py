@@ -92,4 +92,4 @@ def gain_verdict(result: Result) -> str:
         for contrast, found in result.diagnostics.items()
         if "gain_db" in found
     ]
-    return f"Estimated drop in noise, not counting blur: {', '.join(gains)}." if gains else ""
+    return f"Estimated drop in error, blur included: {', '.join(gains)}." if gains else ""

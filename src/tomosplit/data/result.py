@@ -22,6 +22,7 @@ class Result(Mapping[str, Volume]):
     sentence for each step that ran, in order and fit for a paper's methods. `model` holds the trained networks as
     the bytes of a safetensors file. A result that was opened from a file has the `fingerprint` of its scan.
 
+    `uncertainty` holds, as one channel, each denoised voxel's standard error in the median channel, blur included.
     `maps` are volumes of one channel that were made from the result, by name, such as an element's concentration.
     `view` says in plain numbers and lists how it was last looked at.
     """
@@ -43,6 +44,7 @@ class Result(Mapping[str, Volume]):
     maps: Mapping[str, Volume] = field(default_factory=dict)
     view: Mapping[str, Any] = field(default_factory=dict)
     fingerprint: str | None = None
+    uncertainty: Mapping[str, Volume] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         """Put the ROIs on the result's grid, and hand each volume its marks."""

@@ -66,7 +66,9 @@ def _boxes(splits: Array, rng: np.random.Generator) -> list[Box]:
     extent = np.minimum(shape, PIECE)
     for z in ((np.arange(PIECES) + 0.5) * shape[0] / PIECES).astype(int).tolist():
         first, second = (np.diff(splits[index, :, z], axis=2) for index in (0, 1))
-        shared = torch.nn.functional.avg_pool2d(torch.from_numpy(np.sum(first * second, axis=0))[None], 16, ceil_mode=True)
+        shared = torch.nn.functional.avg_pool2d(
+            torch.from_numpy(np.sum(first * second, axis=0))[None], 16, ceil_mode=True
+        )
         detail = shared[0].clamp(min=1e-9).double().numpy()
         y, x = np.unravel_index(rng.choice(detail.size, p=detail.ravel() / detail.sum()), detail.shape)
         corner = np.clip(np.array([z, 16 * y + 8, 16 * x + 8]) - extent // 2, 0, shape - extent).tolist()

@@ -92,11 +92,15 @@ class Trainer:
         # The first layer takes all channels of all context slices, and must not be much narrower than they are many.
         width = PRESETS[job.recipe.preset].network_width + 16 * (channels > 6)
         with seeded(job.recipe.seed):
-            network = UNet(channels, min(job.A.grid.slices // 2, 2 if channels <= 8 else 1), [width] * (2 + far_sighted))
+            network = UNet(
+                channels, min(job.A.grid.slices // 2, 2 if channels <= 8 else 1), [width] * (2 + far_sighted)
+            )
         network.fit_range(torch.from_numpy(_sample(self.splits).mean(axis=0)))
         return network.placed(device)
 
-    def noise2inverse(self, network: UNet, splitting: Splitting, steps: int, part: tuple[float, float] = (0, 1)) -> History:
+    def noise2inverse(
+        self, network: UNet, splitting: Splitting, steps: int, part: tuple[float, float] = (0, 1)
+    ) -> History:
         """Minimise |network(FBP of some splits) - FBP of the others|^2 (Hendriksen et al. 2020)."""
         pairs = splitting.inputs, splitting.targets
         return self.train("noise2inverse", Denoiser(network, splitting.inputs), self.splits, pairs, steps, part)

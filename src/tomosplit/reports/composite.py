@@ -8,6 +8,7 @@ import scipy
 
 from ..data import LazyArray, Result, Roi, Volume
 from ..data.arrays import Box
+from ..data.contrasts import measured_contrast
 from .view import ANATOMY_OPACITY, Pair, Settled, Triple, is_image
 
 # Gives a 2D image of one channel of a volume.
@@ -56,6 +57,14 @@ def residual(result: Result, contrast: str) -> Volume:
     """What denoising took away."""
     plain, denoised = result.plain[contrast], result[contrast]
     return replace(plain, data=LazyArray(plain.shape, lambda box: plain[box] - denoised[box]))
+
+
+def uncertainty(result: Result, contrast: str) -> Volume:
+    """Each voxel's standard error in every channel: the stored one, scaled by the channel's overall error."""
+    stored, errors = result.uncertainty[contrast], np.array(result.diagnostics[measured_contrast(contrast)]["error"])
+    scales = (errors / (np.median(errors) + 1e-30)).astype(np.float32)[:, None, None, None]
+    data = LazyArray(result[contrast].shape, lambda box: scales[box[0]] * stored[(slice(None), *box[1:])])
+    return replace(result[contrast], data=data)
 
 
 def composite(result: Result, volume: Volume, view: Settled, look: Look) -> np.ndarray:

@@ -14,7 +14,7 @@ from matplotlib.ticker import MaxNLocator
 from ..data import Result, Roi, Volume
 from ..data.arrays import Box
 from ..data.contrasts import quantity_label
-from .composite import Look, Projection, composite, marked_voxels, plane, residual
+from .composite import Look, Projection, composite, marked_voxels, plane, residual, uncertainty
 from .spectra_panel import MOST_IN_ONE_PLOT, shortened
 from .view import ANATOMY_OPACITY, AXES, PLANES, Pair, Settled, View, map_title, role_title
 
@@ -41,6 +41,7 @@ class Picture(NamedTuple):
 def pictures(result: Result, view: View) -> list[Picture]:
     shape, has_both = next(iter(result.values())).shape[1:], bool(result.denoised and result.plain)
     choices = {"FBP": ["plain"], "Side by side": ["plain", "denoised"], "Residual": ["residual"]} if has_both else {}
+    choices |= {"Uncertainty": ["uncertainty"]} if view.settled(result).contrast in result.uncertainty else {}
     roles = choices.get(view.layout, ["denoised" if result.denoised else "plain"])
 
     def whole(normal: int) -> tuple[Pair, Pair]:
@@ -73,6 +74,9 @@ def draw_view(place: Any, result: Result, view: View, rois: Sequence[Roi]) -> No
     if shown[0].role == "residual":
         reach = (settled.grey[1] - settled.grey[0]) / 2
         settled = settled._replace(grey=(-reach, reach), tints={})
+    if shown[0].role == "uncertainty":
+        highest = float(uncertainty(result, settled.contrast)[settled.channel, settled.position[0]].max())
+        settled = settled._replace(grey=(0.0, highest or 1.0), tints={})
     width_mm, height_mm = place.bbox.size / place.dpi * 25.4
     rows, columns = _bar_grid(1 + len(settled.tints), width_mm)
     above, below = place.subfigures(2, 1, height_ratios=(height_mm - rows * BARS_MM, rows * BARS_MM), hspace=0)
@@ -102,7 +106,8 @@ def draw_view(place: Any, result: Result, view: View, rois: Sequence[Roi]) -> No
 def _draw_picture(axes: Axes, result: Result, settled: Settled, picture: Picture, look: Look) -> None:
     role, normal, window = picture
     contrast = settled.contrast
-    volume = residual(result, contrast) if role == "residual" else getattr(result, role)[contrast]
+    made = {"residual": residual, "uncertainty": uncertainty}
+    volume = made[role](result, contrast) if role in made else getattr(result, role)[contrast]
     axes.imshow(composite(result, volume, settled, look), interpolation="bilinear" if normal is None else "nearest")
 
     where = "Maximum projection" if normal is None else _place(volume, normal, settled.position[normal])

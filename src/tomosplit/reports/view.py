@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from ..data import Result, Volume
 from ..errors import InputError
 
-Layout = Literal["Denoised", "FBP", "Side by side", "Residual", "3D", "Energy cube"]
+Layout = Literal["Denoised", "FBP", "Side by side", "Residual", "Uncertainty", "3D", "Energy cube"]
 Pair = tuple[float, float]
 Triple = tuple[float, float, float]
 # By the axis of (z, y, x) that is normal to them.
@@ -93,6 +93,7 @@ def role_title(result: Result, role: str) -> str:
     """What a volume is called. Nobody knows whether an imported stack was denoised."""
     plain = "imported" if result.is_stack else "FBP"
     titles = {"denoised": "denoised", "plain": plain, "residual": f"{plain} minus denoised"}
+    titles["uncertainty"] = "standard error"
     return plain if result.is_imported else titles[role]
 
 

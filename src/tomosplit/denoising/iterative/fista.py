@@ -45,7 +45,9 @@ class TotalVariation:
     of `joint` channels shares one norm, so that an edge in one of them comes free in the others.
     """
 
-    def __init__(self, alpha: Tensor, huber: Tensor, shape: tuple[int, ...], joint: int = 1, dual_steps: int = DUAL_STEPS):
+    def __init__(
+        self, alpha: Tensor, huber: Tensor, shape: tuple[int, ...], joint: int = 1, dual_steps: int = DUAL_STEPS
+    ):
         self.alpha, self.huber, self.joint, self.dual_steps = alpha + 1e-30, huber, joint, dual_steps
         self.axes = [axis for axis in (1, 2, 3) if shape[axis] > 1]
         self.dual = alpha.new_zeros(len(self.axes), *shape)

@@ -27,10 +27,10 @@ def denoise(job: Job) -> Outcome:
     refined = refine(job, denoised, components, learned.residual, learned.share, leftover)
 
     basis = components.basis
-    error = learned.errors.overall(refined.values, basis)
+    error, fbp_error = learned.errors.overall(refined.values, basis, job.noise)
     diagnostics = {
         "error": error.tolist(),
-        "gain_db": (20 * np.log10((np.maximum(job.noise, error) + 1e-30) / (error + 1e-30))).tolist(),
+        "gain_db": (20 * np.log10((fbp_error + 1e-30) / (error + 1e-30))).tolist(),
         "network_share": (1 - learned.share).tolist(),
         "restored": refined.places,
         "history": asdict(learned.history),

@@ -21,7 +21,9 @@ def denoise(job: Job) -> Outcome:
     whitened = sinogram.with_values(components.values)
     outcome = solving.solved(job, whitened, np.ones(len(basis.T)), solving.Penalty(joint=True))
     fitted = outcome.fitted | ({"components": len(basis.T)} if leftover else {})
-    return replace(outcome, data=FactoredArray(components.basis, outcome.data), fitted=fitted, fits_counts=bool(leftover))
+    return replace(
+        outcome, data=FactoredArray(components.basis, outcome.data), fitted=fitted, fits_counts=bool(leftover)
+    )
 
 
 def seconds(size: Size, recipe: Recipe) -> float:

@@ -112,7 +112,9 @@ def _slide(network: Network, volume: Tensor, voxels: int, progress: Progress) ->
         return network(torch.stack([volume[c : c + network.channels, z : z + network.depth] for c, z in windows[part]]))
 
     for some in track(blocks(len(parts), 4 * CORES if on_cores else 1), "Denoising", progress):
-        for part, batch in zip(parts[some], in_parallel(outputs, parts[some]) if on_cores else map(outputs, parts[some])):
+        for part, batch in zip(
+            parts[some], in_parallel(outputs, parts[some]) if on_cores else map(outputs, parts[some])
+        ):
             for (c, z), output in zip(windows[part], batch):
                 total[c : c + network.channels, z : z + given] += output
                 covered[c : c + network.channels, z : z + given] += 1

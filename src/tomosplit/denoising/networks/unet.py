@@ -51,7 +51,11 @@ class UNet(Network):
         with self.precision(volumes.device):
             change = self._change(scaled)
         # The input's own share is added in full precision, whatever the layers compute in.
-        return self.passed * (volumes[:, :, self.context, None] - self.centre) + self.centre + 2 * change[:, :, None].float()
+        return (
+            self.passed * (volumes[:, :, self.context, None] - self.centre)
+            + self.centre
+            + 2 * change[:, :, None].float()
+        )
 
     def _change(self, x: Tensor) -> Tensor:
         x, skips = self.first(x), []

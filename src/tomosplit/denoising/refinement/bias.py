@@ -36,7 +36,9 @@ def bias(denoised: np.ndarray, residual: np.ndarray, noise: np.ndarray) -> np.nd
     return total
 
 
-def _bias_of_blocks(denoised: np.ndarray, residual: np.ndarray, noise: np.ndarray, edge: int, sigmas: float) -> np.ndarray:
+def _bias_of_blocks(
+    denoised: np.ndarray, residual: np.ndarray, noise: np.ndarray, edge: int, sigmas: float
+) -> np.ndarray:
     flatness = _flatness(denoised, edge)
     total = _spread(flatness) + 1e-3 * _spread(np.ones_like(flatness[:1]))
     mean_residual, mean_noise = _spread(flatness * residual) / total, _spread(flatness * noise) / total

@@ -12,7 +12,9 @@ def binomial(values: np.ndarray) -> np.ndarray:
     """Smoothed over one voxel, by (1 4 6 4 1) / 16 along each axis. What lies beyond the ends counts as zero, since
     repeating the border would raise the noise there."""
     smooth = np.empty(values.shape, f32)
-    in_parallel(lambda channel: _binomial(np.ascontiguousarray(values[channel], f32), smooth[channel]), range(len(values)))
+    in_parallel(
+        lambda channel: _binomial(np.ascontiguousarray(values[channel], f32), smooth[channel]), range(len(values))
+    )
     return smooth
 
 
@@ -50,7 +52,9 @@ def enlarged(means: np.ndarray, edge: int, shape: tuple[int, ...]) -> np.ndarray
     """Block means, interpolated back onto the (z, y, x) `shape` that they came from."""
 
     def one(own: np.ndarray) -> np.ndarray:
-        planes = interpolate(torch.from_numpy(own)[None], scale_factor=edge, mode="bilinear")[0, :, : shape[1], : shape[2]]
+        planes = interpolate(torch.from_numpy(own)[None], scale_factor=edge, mode="bilinear")[
+            0, :, : shape[1], : shape[2]
+        ]
         places = ((torch.arange(shape[0]) + 0.5) / edge - 0.5).clamp(0, len(own) - 1)
         return torch.lerp(planes[places.long()], planes[places.ceil().long()], places.frac()[:, None, None]).numpy()
 

@@ -55,7 +55,7 @@ class Search:
         first, second = (part_of(STAGE, index, 2, progress) for index in range(2))
         # A component that is nearly empty gave the basis and the network too little to learn from.
         blobs = lone_blobs(plain, noise, self.voxels)
-        found = self._outside_basis(blobs, denoised, wide, first) if self.leftover else dict.fromkeys(blobs)
+        found = self._outside_basis(blobs, denoised, lost, wide, first) if self.leftover else dict.fromkeys(blobs)
         inclusions, blobs = [own for own in found.values() if own], list(found)
 
         def put_back(blob: Blob, part: slice, shapes: list[np.ndarray]) -> None:
@@ -72,7 +72,7 @@ class Search:
 
         for blob, missing in found.items():
             if blob.is_small:
-                guide = Guide.of(blob, denoised[(slice(None), *blob.box)], plain[(slice(None), *blob.box)])
+                guide = Guide.of(blob, *(own[(slice(None), *blob.box)] for own in (denoised, plain, lost)))
                 put_back(blob, slice(None), [guide.denoised * blob.weight, *(missing.weights if missing else ())])
         crowded = len(blobs) >= MOST_BLOBS
         for part in track(blocks(len(plain), GROUPS), STAGE, second):
@@ -93,7 +93,9 @@ class Search:
         noise = view_noise(middle_row, self.leftover.geometry, 1).std(axis=(1, 2, 3))
         return np.where(self.job.sinogram.channel_weights() > 0, noise + 1e-12, 1e12)
 
-    def _outside_basis(self, known: list[Blob], denoised: np.ndarray, slab: slice, progress: Progress) -> dict[Blob, Inclusion | None]:
+    def _outside_basis(
+        self, known: list[Blob], denoised: np.ndarray, lost: np.ndarray, slab: slice, progress: Progress
+    ) -> dict[Blob, Inclusion | None]:
         """Blobs with a spectrum that the basis lacks, then the `known` ones, and what the basis lacks in each."""
         job, basis, channel_noise = self.job, self.components.basis, self._channel_noise
         # The weighted least-squares amounts of the basis in a spectrum.
@@ -119,8 +121,11 @@ class Search:
         else:
             every_channel -= np.tensordot(basis, in_basis, 1)
         for blob in blobs:
-            here, near = (slice(None), *blob.box), (slice(None), *(moved(a, -b.start) for a, b in zip(blob.box, around)))
-            local, guide = every_channel[near], Guide.of(blob, denoised[here], in_basis[near])
+            here, near = (
+                (slice(None), *blob.box),
+                (slice(None), *(moved(a, -b.start) for a, b in zip(blob.box, around))),
+            )
+            local, guide = every_channel[near], Guide.of(blob, denoised[here], in_basis[near], lost[here])
             leftover = Leftover(local, voxel_noise, np.tensordot(groups, local, 1) / scale, noise[here])
             if own := found.setdefault(blob, missing_spectra(blob, guide, leftover)):
                 local -= np.tensordot(own.spectra, own.weights, 1)

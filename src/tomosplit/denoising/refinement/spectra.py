@@ -13,7 +13,7 @@ GROUPS = 16
 # A spectrum in a blob must be this many times as strong as the strongest that its noise gives.
 SIGNIFICANCE = 1.5
 # From this many channels, one that is within so many standard deviations of the median of so many takes that median.
-MANY_CHANNELS, SIGMAS, MEDIAN_OF = 32, 2.5, 5
+MANY_CHANNELS, SIGMAS, MEDIAN_OF = 32, 2.5, 3
 # A channel is drawn halfway to its neighbours at this many times the median channel's variance. Lower rounds edges.
 STARVED = 5
 # A guide is used if its squared contrast, summed over the blob, is this many times the noise's variance.
@@ -37,12 +37,14 @@ class Guide(NamedTuple):
     fbp: np.ndarray
 
     @classmethod
-    def of(cls, blob: Blob, denoised: np.ndarray, fbp: np.ndarray) -> Self:
-        """From (component, z, y, x) values of the blob's box."""
+    def of(cls, blob: Blob, denoised: np.ndarray, fbp: np.ndarray, residual: np.ndarray) -> Self:
+        """From (component, z, y, x) values of the blob's box. What the residual holds of the contrast is put back."""
         background = np.median(denoised, axis=(1, 2, 3), keepdims=True)
         direction = np.sum((denoised - background) * (blob.weight == 1), axis=(1, 2, 3))
         direction /= np.linalg.norm(direction) + 1e-30
-        return cls(*(np.tensordot(direction, values - background, 1) for values in (denoised, fbp)))
+        kept, plain, lost = np.tensordot(direction, [denoised - background, fbp - background, residual], (0, 1))
+        energy = max(np.sum(kept**2 * blob.weight), CLEAR_GUIDE / 2)
+        return cls(kept * (1 + np.sum(kept * lost * blob.weight) / energy), plain)
 
     def denoise(self, blob: Blob, measured: np.ndarray) -> np.ndarray:
         """(n, z, y, x) values as a multiple a of the denoised guide g, plus the smoothed rest.
@@ -52,8 +54,8 @@ class Guide(NamedTuple):
         instrument = self.denoised * blob.weight
         strength = np.sum(instrument * self.fbp)
         multiples = np.tensordot(measured, instrument, 3) / max(strength, CLEAR_GUIDE) * (strength > CLEAR_GUIDE)
-        guided = multiples[:, None, None, None] * self.denoised
-        return guided + blob.shape(measured - guided)
+        multiples = multiples[:, None, None, None]
+        return multiples * self.denoised + blob.shape(measured - multiples * self.fbp)
 
 
 class Leftover(NamedTuple):

@@ -25,10 +25,13 @@ QUANTILES = 1 - np.array([0.9, 0.8, 0.7, 0.6, 0.5, 0.4, 0.3, 0.2, 0.13, 0.08, 0.
 
 @dataclass(frozen=True, eq=False)
 class ErrorTable:
-    """The (class, component, component) `covariances` of the error, in classes of steepness between `limits`."""
+    """(class, component, component) covariances, in classes of steepness between `limits`: of the `denoised` error,
+    and of the `artefacts` that the FBP has even without noise. `noise` is the covariance of the FBP's noise."""
 
     limits: np.ndarray
-    covariances: np.ndarray
+    denoised: np.ndarray
+    artefacts: np.ndarray
+    noise: np.ndarray
 
     @classmethod
     def of(cls, denoiser: Denoiser, rescans: Rescans, share: np.ndarray) -> Self:
@@ -36,33 +39,38 @@ class ErrorTable:
         the network may have learned it as it is."""
         count, middle = denoiser.inputs.shape[1], slice(rescans.thickness // 3, (2 * rescans.thickness + 2) // 3)
         slabs = rescans.slabs[:: math.ceil(rescans.truth[0].size / 3 / MOST_VOXELS)]
-        outputs, truths, share = [], [], share[:, None, None, None]
+        outputs, errors, artefacts, share = [], [], [], share[:, None, None, None]
         for slab in slabs:
             noise = rescans.noise[:, slab, ::-1] * np.float32(-(count**0.5))
             draws = np.stack([np.rot90(noise, turn, (2, 3)) for turn in range(count)])
             output, truth = denoiser(rescans.clean[:, slab] + draws, middle), rescans.truth[:, slab][:, middle]
             outputs.append(output + share * (truth + draws.mean(axis=0)[:, middle] - output))
-            truths.append(truth)
-        denoised = np.concatenate(outputs, axis=1)
-        slopes, errors = steepness(denoised).ravel(), (denoised - np.concatenate(truths, axis=1)).reshape(len(share), -1)
+            errors.append(outputs[-1] - truth)
+            artefacts.append(rescans.clean[:, slab][:, middle] - truth)
+        slopes = steepness(np.concatenate(outputs, axis=1))
         limits = np.quantile(slopes, QUANTILES)
         classes = np.searchsorted(limits, slopes)
-        members = (errors[:, classes == index].astype(float) for index in range(len(limits) + 1))
-        return cls(limits, np.array([own @ own.T / max(own.shape[1], 1) for own in members]))
 
-    def variances(self, basis: np.ndarray) -> np.ndarray:
-        """(class, channel)."""
-        return np.einsum("ec,kcd,ed->ke", basis, self.covariances, basis, optimize=True).clip(min=0)
+        def by_class(volumes: list[np.ndarray]) -> np.ndarray:
+            values = np.concatenate(volumes, axis=1)
+            return np.array([_covariance(values[:, classes == index]) for index in range(len(limits) + 1)])
 
-    def overall(self, denoised: Array, basis: np.ndarray) -> np.ndarray:
-        """Each channel's root-mean-square error over the whole volume."""
+        return cls(limits, by_class(errors), by_class(artefacts), _covariance(rescans.noise[:, slabs[0]]))
+
+    def overall(self, denoised: Array, basis: np.ndarray, fbp_noise: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each channel's root-mean-square error over the whole volume, after denoising and in the FBP.
+
+        `fbp_noise` comes from the splits' difference, whose streaks the FBP of all views does not have.
+        """
         sample = np.stack([denoised[:, z] for z in sample_rows(denoised.shape[1], 8)], axis=1)
-        counts = np.bincount(np.searchsorted(self.limits, steepness(sample).ravel()), minlength=len(self.covariances))
-        return np.sqrt(counts @ self.variances(basis) / counts.sum())
+        counts = np.bincount(np.searchsorted(self.limits, steepness(sample).ravel()), minlength=len(self.denoised))
+        after, artefacts = (counts @ _variances(basis, own) / counts.sum() for own in (self.denoised, self.artefacts))
+        noise, streaks = _variances(basis, np.array([self.noise, np.eye(len(self.noise)) - self.noise]))
+        return np.sqrt(after), np.sqrt(np.maximum(fbp_noise**2 - streaks, noise / 2) + artefacts)
 
     def everywhere(self, denoised: Array, basis: np.ndarray) -> LazyArray:
         """(1, z, y, x): each voxel's error in the median channel."""
-        errors = np.sqrt(np.median(self.variances(basis), axis=1)).astype(np.float32)
+        errors = np.sqrt(np.median(_variances(basis, self.denoised), axis=1)).astype(np.float32)
 
         def read(box: Box) -> np.ndarray:
             wide, inner = grown(box[2:], 2, denoised.shape[2:])
@@ -70,6 +78,16 @@ class ErrorTable:
             return errors[np.searchsorted(self.limits, slopes[(slice(None), *inner)])][None]
 
         return LazyArray((1, *denoised.shape[1:]), read)
+
+
+def _covariance(values: np.ndarray) -> np.ndarray:
+    flat = values.reshape(len(values), -1).astype(float)
+    return flat @ flat.T / max(flat.shape[1], 1)
+
+
+def _variances(basis: np.ndarray, covariances: np.ndarray) -> np.ndarray:
+    """(class, channel), from covariances between components."""
+    return np.einsum("ec,kcd,ed->ke", basis, covariances, basis, optimize=True).clip(min=0)
 
 
 def steepness(values: np.ndarray) -> np.ndarray:

@@ -57,4 +57,6 @@ def _without_edges(differences: np.ndarray, geometry: Geometry) -> np.ndarray:
 def reoriented(noise: Tensor, count: int) -> Tensor:
     """(channel, count * z, y, x): `count` different-looking volumes from (draw, channel, z, y, x) noise."""
     rounds = [(index % len(noise), index // len(noise)) for index in range(count)]
-    return torch.cat([(-1) ** turn * noise[draw].rot90(turn, (2, 3)).roll(turn // 4, 1) for draw, turn in rounds], dim=1)
+    return torch.cat(
+        [(-1) ** turn * noise[draw].rot90(turn, (2, 3)).roll(turn // 4, 1) for draw, turn in rounds], dim=1
+    )

@@ -16,7 +16,9 @@ SHRINKING = 1.35, 1.8
 UPRIGHT = 2
 
 
-def stand_ins(pieces: list[np.ndarray], count: int, shape: tuple[int, int], fine: int, rng: np.random.Generator) -> Tensor:
+def stand_ins(
+    pieces: list[np.ndarray], count: int, shape: tuple[int, int], fine: int, rng: np.random.Generator
+) -> Tensor:
     """(channel, count * slices, y, x) from (channel, z, y, x) pieces, for a `shape` of so many slices and voxels across.
 
     Each voxel is cut into `fine` parts along y and x. What lies outside the inscribed circle is zero.

@@ -12,12 +12,16 @@ import torch
 from torch import Tensor
 
 from ...data import Sinogram, blocks
+from ...execution.compiled import in_parallel
 from ...execution.progress import Progress, Update, track
 from .poisson import GROUP_VALUES, fit_rays
 
 STAGE = "Finding the spectral basis"
+# The counts that the basis is fitted to. More find fainter spectra, and take longer in proportion.
 SAMPLE_VALUES = 2**24
+# No sample has more spectra than this that are not rare ones, which are restored as inclusions.
 MOST_COMPONENTS = 16
+# Alternating fits settle in a few rounds. This ends those that a wrong model keeps from settling.
 MOST_ROUNDS = 20
 # A spectrum is added when it stands this many times above the strongest that chance gives.
 SIGNIFICANCE = 1.5
@@ -103,15 +107,18 @@ def _refine(cells: _Cells, basis: Tensor, root: Tensor) -> tuple[Tensor, Tensor,
     rank = basis.shape[1]
     amounts = torch.empty(rank, count, 2, rays)
     excess, expected = torch.empty(channels, count, 2), torch.empty(channels, count, 2)
-    slope = torch.zeros(channels, rank * rank, dtype=torch.float64)
-    for part in blocks(count, GROUP_VALUES / (channels * 2 * rays)):
+
+    def fit_cells(part: slice) -> Tensor:
         start = None if cells.amounts is None else cells.amounts[:, part].flatten(1)
         fit = fit_rays(cells.counts[:, part].flatten(1), cells.photons[:, part].flatten(1), basis, start)
         amounts[:, part] = fit.amounts.view(rank, -1, 2, rays)
         excess[:, part] = fit.excess.view(channels, -1, 2, rays).sum(dim=3)
         expected[:, part] = fit.expected.view(channels, -1, 2, rays).sum(dim=3)
         other = amounts[:, part].mean(dim=3, keepdim=True).flip(2)
-        slope += fit.expected @ (other[:, None] * amounts[None, :, part]).view(rank * rank, -1).T
+        return fit.expected @ (other[:, None] * amounts[None, :, part]).view(rank * rank, -1).T
+
+    slopes = in_parallel(fit_cells, blocks(count, GROUP_VALUES / (channels * 2 * rays)))
+    slope = torch.stack(slopes).sum(dim=0, dtype=torch.float64)
     cells.amounts = amounts
     score = excess.flatten(1).double() @ amounts.mean(dim=3).flip(2).flatten(1).T.double()
     slope = slope.view(channels, rank, rank)

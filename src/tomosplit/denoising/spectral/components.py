@@ -7,7 +7,8 @@ import torch
 
 from ...data import LazyArray, PhotonCounts, Sinogram, blocks
 from ...data.arrays import Box
-from ...execution.progress import Progress, track
+from ...execution.compiled import in_parallel
+from ...execution.progress import Progress, Update
 from ...execution.workspace import SLAB_VALUES, Workspace
 from ...preparation.noise import effective_photons, sample_rows
 from .poisson import GROUP_VALUES, fit_rays
@@ -47,10 +48,13 @@ def fit_components(
         spectra = torch.from_numpy(basis).float().to(device)
         photons = torch.from_numpy(np.array(sinogram.counts.open_beam[:, None, band], np.float32)).to(device)
         counts = torch.from_numpy(sinogram.counts.transmission[:, :, band]).to(device).clamp(min=0).mul_(photons)
-        fitted = [
-            fit_rays(counts[:, part].flatten(1), photons.expand_as(counts[:, part]).flatten(1), spectra).amounts
-            for part in track(blocks(views, group / photons.numel()), STAGE, report)
-        ]
+
+        def amounts(part: slice) -> torch.Tensor:
+            return fit_rays(counts[:, part].flatten(1), photons.expand_as(counts[:, part]).flatten(1), spectra).amounts
+
+        report(Update(STAGE, 0))
+        parts = blocks(views, group / photons.numel())
+        fitted = in_parallel(amounts, parts) if counts.is_cpu else [amounts(part) for part in parts]
         return torch.cat(fitted, dim=1).view(-1, *counts.shape[1:]).cpu().numpy()
 
     shape, bands = (basis.shape[1], views, rows, columns), blocks(rows, SLAB_VALUES / (channels * views * columns))

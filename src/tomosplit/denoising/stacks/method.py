@@ -140,7 +140,10 @@ def _trained(
         network.fit_range(patches.volumes.mean(dim=0))
         hidden = [weight for weight in network.parameters() if weight.ndim == 4 and weight is not network.last.weight]
         optimiser = Optimiser(list(network.parameters()), 3e-3, hidden, 0.02)
-        draw, preview = partial(patches.random, budget.batch_voxels // 512), _preview(plain, spectra, network, components)
+        draw, preview = (
+            partial(patches.random, budget.batch_voxels // 512),
+            _preview(plain, spectra, network, components),
+        )
         return train(network, patches, optimiser, steps, draw, "Training", progress, preview)
 
     return network, steps, remembered(workspace, network, training)

@@ -105,6 +105,6 @@ class TrustPanel(QWidget):
         gains = self.regions.result.diagnostics.get(contrast, {}).get("gain_db")
         self.plot.begin(volume.channels.axis_title, "Gain over FBP (dB)")
         if gains is None:
-            return "Only the methods auto and n2i estimate their gain."
+            return "Only the method auto estimates its gain."
         self.plot.line(volume.channels.positions, gains, ACCENT, 2)
         return gain_verdict(self.regions.result)

@@ -20,6 +20,7 @@ from .layers import (
     map_of,
     residual_layer,
     shown_by,
+    uncertainty_layer,
     with_channels,
 )
 from .roi_layers import ROI_KEY
@@ -67,8 +68,12 @@ def show_layout(viewer: Any, layer: Any, layout: str) -> None:
     family, shown = relatives(viewer, layer), shown_by(layer)
     if layout == "Residual" and shown and "plain" in family and shown.result.denoised and "residual" not in family:
         family["residual"] = add_layer(viewer, *freely_named([residual_layer(shown, family_of(layer))], viewer.layers))
+    if layout == "Uncertainty" and shown and shown.contrast in shown.result.uncertainty and "uncertainty" not in family:
+        made = uncertainty_layer(shown, family_of(layer))
+        family["uncertainty"] = add_layer(viewer, *freely_named([made], viewer.layers))
     plain = family.get("plain", layer)
     choices = {"FBP": [plain], "Side by side": [plain, layer], "Residual": [family.get("residual", layer)]}
+    choices["Uncertainty"] = [family.get("uncertainty", layer)]
     wanted = choices.get(layout, [layer])
     for other in viewer.layers:
         is_foreign_map = map_of(other) and other.metadata[FAMILY] != layer.metadata.get(FAMILY)

@@ -11,7 +11,7 @@ import numpy as np
 from ...data import Channels, Result, Volume
 from ...data.arrays import item
 from ...data.contrasts import contrast_title
-from ...reports.composite import marked_voxels, residual
+from ...reports.composite import marked_voxels, residual, uncertainty
 from ...reports.view import Tint, View, is_image, map_title, role_title, tints_for
 
 # Keys of a layer's metadata: what it shows, a sample's scan, and what the user said about it.
@@ -24,7 +24,7 @@ LayerData = tuple[Any, dict[str, Any], str]
 
 @dataclass(eq=False)
 class Shown:
-    """What a layer of ours shows. `role` is denoised, plain, residual or marks, and `data` the layer's own array."""
+    """What a layer of ours shows. `role` is denoised, plain, residual, uncertainty or marks. `data` is its array."""
 
     result: Result
     contrast: str
@@ -122,6 +122,13 @@ def residual_layer(shown: Shown, family: str) -> LayerData:
     volume = residual(shown.result, shown.contrast)
     reach = float(np.nanpercentile(np.abs(volume[len(volume.data) // 2, volume.shape[1] // 2]), 99.5)) or 1.0
     return _image_layer(shown.result, shown.contrast, "residual", volume, family, contrast_limits=(-reach, reach))
+
+
+def uncertainty_layer(shown: Shown, family: str) -> LayerData:
+    volume = uncertainty(shown.result, shown.contrast)
+    highest = float(volume[len(volume.data) // 2, volume.shape[1] // 2].max()) or 1.0
+    options = {"contrast_limits": (0, highest), "colormap": "inferno"}
+    return _image_layer(shown.result, shown.contrast, "uncertainty", volume, family, **options)
 
 
 def marks_layer(shown: Shown, family: str) -> LayerData:

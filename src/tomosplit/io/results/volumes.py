@@ -8,7 +8,7 @@ from ...execution.progress import Progress, part_of, track
 from ...execution.workspace import slabs
 
 # The fields of a Result that hold volumes by name. To store another, add it here.
-ROLES = ("denoised", "plain", "difference", "maps")
+ROLES = ("denoised", "plain", "difference", "uncertainty", "maps")
 # A chunk is one slice of a few channels, about a megabyte, and a large slice is cut into tiles.
 CHUNK_VALUES, TILE = 2**18, 512
 

@@ -3,17 +3,18 @@
 from ...data import Scan, Sinogram
 from ..correction import Correction
 from ..response.correcting import detector_response
-from .bad_pixels import bad_pixels
 from .beam_level import beam_level
 from .blank_views import blank_views
 from .dead_channels import dead_channels
-from .erratic_pixels import erratic_pixels
 from .flat_drift import flat_drift
 from .flat_noise import flat_noise
+from .lag import lag
+from .pixels.bad_pixels import bad_pixels
+from .pixels.erratic_pixels import erratic_pixels
+from .pixels.wide_pixels import wide_pixels
 from .rings import rings
 from .starvation import starvation
 from .truncation import truncation
-from .wide_pixels import wide_pixels
 from .zingers import zingers
 
 # On the frames as they were recorded, before any binning.
@@ -29,6 +30,7 @@ BEFORE_AXIS: list[Correction[Sinogram]] = [
     Correction("bad_pixels", bad_pixels, "Defective pixels were interpolated from their neighbours."),
     Correction("zingers", zingers, "Zingers were replaced by the mean of the adjacent views."),
     Correction("bad_pixels", erratic_pixels, "Defective pixels were interpolated from their neighbours."),
+    Correction("lag", lag, "Detector lag was removed by recursive deconvolution along the views."),
     Correction("beam_drift", beam_level, "Each view was normalised to the free beam beside the sample."),
 ]
 # These need to know where the axis is.

@@ -41,7 +41,7 @@ class CpuEngine:
     name, device = "CPU", torch.device("cpu")
 
     def backproject(self, projections: Tensor, rays: Rays) -> Tensor:
-        views, samples, planes, channels = projections.shape
+        _, samples, planes, channels = projections.shape
         cos, sin, beam, slices = *_directions(rays), _beam(rays), len(rays.zs)
         levels, margin = _levels(slices, channels), _whole_vectors((planes + slices) * channels)
         data = zeros(projections.numel() + 2 * margin)

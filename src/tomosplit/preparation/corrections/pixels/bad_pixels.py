@@ -3,10 +3,10 @@
 import numpy as np
 from scipy import ndimage
 
-from ...data import Sinogram
-from ..correction import Context, Corrected
-from ..overview import SECTORS, Overview
-from ..repair import Repair
+from ....data import Sinogram
+from ...correction import Context, Corrected
+from ...overview import SECTORS, Overview
+from ...repair import Repair
 
 # Wider runs of pixels without counts are the shadow of something opaque, if the flat field saw the beam there.
 WIDEST_DEAD = 2

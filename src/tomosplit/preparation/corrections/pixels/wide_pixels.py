@@ -5,12 +5,12 @@ from dataclasses import replace
 import numpy as np
 from scipy import ndimage
 
-from ...data import Array, LazyArray, Scan
-from ...data.arrays import Box
-from ..correction import Context, Corrected
-from ..intensity import dark_level, mean_frame
-from ..noise import read_rows
-from ..selection import with_frames
+from ....data import Array, LazyArray, Scan
+from ....data.arrays import Box
+from ...correction import Context, Corrected
+from ...intensity import dark_level, mean_frame
+from ...noise import read_rows
+from ...selection import with_frames
 
 # The narrowest in use are 1.5 pitches wide, and gains do not stray this far along a whole line of pixels.
 LEAST_WIDTH = 1.35

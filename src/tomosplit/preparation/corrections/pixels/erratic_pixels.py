@@ -3,10 +3,10 @@
 import numpy as np
 from scipy import ndimage
 
-from ...data import Sinogram
-from ..correction import Context, Corrected
-from ..overview import ARCS, SECTORS, Overview
-from ..repair import Repair
+from ....data import Sinogram
+from ...correction import Context, Corrected
+from ...overview import ARCS, SECTORS, Overview
+from ...repair import Repair
 
 # An erratic run of pixels is up to this wide, and is judged against this many on either side.
 WIDEST_ERRATIC, FLANK = 3, 3

@@ -1,0 +1,81 @@
+"""Detector lag: each frame holds a share a of the one before, m[v] = (1 - a) y[v] + a m[v - 1].
+
+Lag blurs along the angles, and makes neighbouring views share noise, which Noise2Inverse would keep as if it were the
+sample. It shows in the noise's spectrum along the views, which is flat without it, and with it proportional to
+1 / (1 + a^2 - 2 a cos w) at w radians per view.
+"""
+
+import numpy as np
+from scipy import fft
+
+from ...data import Array, LazyArray, Sinogram
+from ...data.arrays import Box
+from ..correction import Context, Corrected
+from ..noise import read_rows
+from ..overview import averaging
+
+# The shares that are tried. Detectors with more lag than the largest are not used for CT.
+SHARES = np.arange(0, 0.7, 0.002)
+# Lag is undone from this share on, if the data make it this many times as likely as none, on a log scale: six
+# standard deviations. Less lag changes the stated errors by under 0.2 dB.
+LEAST_SHARE, LEAST_EVIDENCE = 0.03, 18
+# Changes slower than this, in radians per view, may be a pixel's own drift.
+SLOWEST = np.pi / 4
+# The spectrum is taken from so many rows and groups of channels. More show a smaller lag.
+ROWS, GROUPS = 8, 8
+
+
+def lag(sinogram: Sinogram, context: Context) -> Corrected[Sinogram] | None:
+    steps = np.abs(np.diff(np.unwrap(sinogram.geometry.angles_deg, period=360)))
+    if sinogram.differential or steps.max() > 3 * np.median(steps):
+        return None
+    values = read_rows(sinogram.measured, ROWS)
+    groups = averaging(np.arange(len(values)), min(len(values), GROUPS))
+    frequencies, power = _noise_spectrum(np.tensordot(groups, values, 1), np.deg2rad(steps.max()))
+    share, evidence = _whittle(frequencies, power)
+    if not share or not (context.forced or (share >= LEAST_SHARE and evidence >= LEAST_EVIDENCE)):
+        return None
+    note = f"The detector's lag was undone: each frame held {share:.0%} of the one before."
+    return Corrected(sinogram.mended(lambda frames: _undone(frames, share)), note, {"lag_share": round(share, 3)})
+
+
+def _noise_spectrum(values: np.ndarray, step: float) -> tuple[np.ndarray, np.ndarray]:
+    """Frequencies w, and the (series, w) power there that must be noise, of (channel, view, row, column) values.
+
+    A sample within the field of view has no power beyond k pi / 2 cycles per turn at k half-cycles per detector
+    (Rattey and Lindgren 1981, doi:10.1109/TASSP.1981.1163686). A fan beam and the windows widen that a little.
+    """
+    views, columns = values.shape[1], values.shape[3]
+    # A flickering beam changes all of a view alike.
+    level = values.mean(axis=(2, 3), keepdims=True)
+    changes = values - values.mean(axis=1, keepdims=True) * level / (level.mean(axis=1, keepdims=True) + 1e-30)
+    highest = int(np.clip(SLOWEST / (0.7 * np.pi * step) - 2, 0, columns // 2))
+    across = fft.dct(changes * np.hanning(columns + 2)[1:-1].astype(np.float32), axis=3)[..., :highest:2]
+    spectrum = fft.rfft(across * np.hanning(views)[:, None, None] ** 2, axis=1)
+    frequencies = 2 * np.pi * fft.rfftfreq(views)
+    # The window spreads each frequency over its neighbours, so only every second one is new.
+    used = np.flatnonzero(frequencies > SLOWEST)[1::2]
+    return frequencies[used], np.moveaxis(np.abs(spectrum[:, used]) ** 2, 1, -1).reshape(-1, len(used))
+
+
+def _whittle(frequencies: np.ndarray, power: np.ndarray) -> tuple[float, float]:
+    """The share of greatest likelihood (Whittle 1953), and that likelihood's logarithm over none's."""
+    power = power[power.sum(axis=1) > 0]
+    if not power.size:
+        return 0.0, 0.0
+    whitening = 1 + SHARES[:, None] ** 2 - 2 * SHARES[:, None] * np.cos(frequencies)
+    likelihood = len(power) * np.log(whitening).sum(axis=1) - len(frequencies) * np.log(whitening @ power.T).sum(axis=1)
+    best = int(np.argmax(likelihood))
+    return float(SHARES[best]), float(likelihood[best] - likelihood[0])
+
+
+def _undone(frames: Array, share: float) -> LazyArray:
+    """y[v] = (m[v] - a m[v - 1]) / (1 - a). The first view is taken to follow one like itself."""
+
+    def read(box: Box) -> np.ndarray:
+        views = box[1]
+        block = frames[box[0], max(views.start - 1, 0) : views.stop, box[2], box[3]]
+        block = block if views.start else np.concatenate([block[:, :1], block], axis=1)
+        return (block[:, 1:] - np.float32(share) * block[:, :-1]) / np.float32(1 - share)
+
+    return LazyArray(frames.shape, read)
