@@ -77,7 +77,6 @@ def demo(name, layers):
         dock.inspect.source.setCurrentText("grating electron density denoised")
         dock.data.preview.kind.setCurrentText("Fitted steps")
         dock.inspect.panels.setCurrentWidget(dock.inspect.density)
-        dock.inspect.regions.image.contrast_limits = (300, 385)
         dock.inspect.bar.choose("Side by side")
     else:
         dock.inspect.panels.setCurrentWidget(dock.inspect.elements)

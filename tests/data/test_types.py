@@ -54,3 +54,15 @@ def test_a_slab_needs_only_the_rows_that_the_geometry_names(rows, zoom, offset, 
 def test_bad_geometry_is_refused(arguments, words):
     with pytest.raises(InputError, match=words):
         Geometry(*arguments)
+
+
+def test_the_grey_range_passes_over_a_bubble_but_not_over_the_air_around_a_sample():
+    values = np.random.default_rng(0).normal(334, 2, (1, 3, 50, 50))
+    values[..., 30:40, 30:40] = 380
+
+    def black(air):
+        values[..., :air, :air] = 0
+        return Volume(values, Channels.uncalibrated(1), None, "1").contrast_limits()[0]
+
+    assert 290 < black(air=8) < 325
+    assert black(air=25) == 0

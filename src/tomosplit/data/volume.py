@@ -15,6 +15,9 @@ from .marks import Mark
 # White is at most this many times as far above black as the bulk of the sample. Higher shows the bulk darker, and
 # clips less of what is dense.
 WHITE_OVER_BULK = 3.0
+# Black lies at most this share of the range below all but the darkest twentieth of the voxels, so that a bubble in a
+# bath does not wash the sample out. Higher clips less of what is dark.
+BLACK_BELOW_MOST = 0.5
 
 
 @dataclass(frozen=True)
@@ -125,7 +128,9 @@ class Volume:
         if not sample.size or not np.ptp(sample):
             level = float(sample.max(initial=0))
             return level, level + 1
-        black, brightest = np.percentile(sample, [0.5, 99.9])
+        black, dark, brightest = np.percentile(sample, [0.5, 5, 99.9])
+        if brightest > dark:
+            black = max(black, dark - BLACK_BELOW_MOST * (brightest - dark))
         bulk = np.median(sample[sample >= sample.mean()])
         white = min(brightest, black + WHITE_OVER_BULK * (bulk - black))
         return float(black), float(white if white > black else sample.max())
