@@ -20,7 +20,7 @@ from ..decomposition import Decomposition
 from ..measuring import describe_marks, marked_channels
 from .noise import filtered_errors, spectral_volume, weighted_for
 
-Contents = Mapping[str, float]
+VialContents = Mapping[str, float]
 Table = tuple[tuple[float, ...], ...]
 SOLVENT, SOLVENT_MG_PER_ML = "water", 1000.0
 AMOUNT = r"(\d+(?:[.,]\d+)?)\s*(?:mg\s*/\s*(?:ml|cm3))?"
@@ -152,7 +152,7 @@ def parse_contents(text: str) -> dict[str, float]:
     return contents if has_solvent else {SOLVENT: SOLVENT_MG_PER_ML} | contents
 
 
-def with_vials(result: Result, contents: Mapping[str, Contents | str], rois: Sequence[Roi] = ()) -> Result:
+def with_vials(result: Result, contents: Mapping[str, VialContents | str], rois: Sequence[Roi] = ()) -> Result:
     """The result, calibrated on some of its ROIs or of these `rois`. `contents` goes by the ROI's name."""
     by_name = {roi.name: roi for roi in rois or result.rois}
     if strays := [name for name in contents if name not in by_name]:
@@ -181,7 +181,7 @@ def with_vials(result: Result, contents: Mapping[str, Contents | str], rois: Seq
     return replace(result, fitted={**result.fitted, "vials": calibration.model_dump(mode="json")})
 
 
-def _as_table(contents: Sequence[Contents]) -> tuple[tuple[str, ...], np.ndarray]:
+def _as_table(contents: Sequence[VialContents]) -> tuple[tuple[str, ...], np.ndarray]:
     """The materials, each under the first name that it was given, and the (vial, material) mg/ml."""
     materials: list[str] = []
     for name in (name for own in contents for name, amount in own.items() if amount):

@@ -6,7 +6,7 @@ import numpy as np
 
 from ...data import Channels
 from ...physics.elements import TabulatedEdge, edges_between
-from .fit import StepFit, Steps
+from .fit import EdgeFit, Steps
 from .model import LEAST_TO_FIT, SIGNIFICANCE, Bins
 from .outliers import LONGEST_RUN, outlying
 
@@ -101,7 +101,7 @@ def _rises(bins: Bins) -> list[Edge]:
 
 def _fitted(bins: Bins) -> list[Edge]:
     """Add steps freely, since one edge hides another, and then drop those that the joint fit does not need."""
-    fit = StepFit(bins)
+    fit = EdgeFit(bins)
     steps = fit.forward_selection(SIGNIFICANCE - 1.5)
     while steps.number:
         found = _described(fit, steps)
@@ -115,7 +115,7 @@ def _fitted(bins: Bins) -> list[Edge]:
     return []
 
 
-def _described(fit: StepFit, steps: Steps) -> list[Edge]:
+def _described(fit: EdgeFit, steps: Steps) -> list[Edge]:
     (jumps, _), errors = fit.solve(steps), fit.errors(steps)
     found = []
     for k, (energy, width) in enumerate(zip(*steps)):

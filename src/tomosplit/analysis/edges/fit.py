@@ -36,16 +36,14 @@ class Errors(NamedTuple):
     jumps: np.ndarray
 
 
-class StepFit:
-    """Works in units of each channel's standard error. `extra` spectra, (channel, n), join the background."""
+class EdgeFit:
+    """Works in units of each channel's standard error."""
 
-    def __init__(self, bins: Bins, extra: np.ndarray | None = None):
+    def __init__(self, bins: Bins):
         self.bins, self.energies = bins, bins.energies_kev
         known = bins.error
         self.error = noise_from_roughness(bins.values) if known is None else np.hypot(known, MODEL_ERROR * bins.values)
         self.background = smooth_curves(self.energies)
-        if extra is not None:
-            self.background = np.hstack([self.background, extra])
 
     def design(self, steps: Steps) -> np.ndarray:
         return np.hstack([self.bins.steps(*steps), self.background]) / self.error[:, None]

@@ -18,7 +18,7 @@ MOST_DOTS = 1500
 Pixel = tuple[int, int]
 
 
-class Curve(NamedTuple):
+class Trace(NamedTuple):
     x: np.ndarray
     y: np.ndarray
     colour: str
@@ -32,7 +32,7 @@ class Preview:
     text: str = ""
     images: dict[str, np.ndarray] = field(default_factory=dict)
     titles: tuple[str, str] = ("", "")
-    curves: list[Curve] = field(default_factory=list)
+    curves: list[Trace] = field(default_factory=list)
     levels: tuple[float, float] | None = None
 
 
@@ -48,7 +48,7 @@ def _stepping_curve(chain: "GratingChain", pixel: Pixel) -> Preview:
     assert chain.retrieval
     visibility, curves = chain.retrieval.visibility, []
     for (measured, fitted), colour in zip(chain.retrieval.curves_at(0, *pixel), (INK, TEAL)):
-        curves += [Curve(*measured, colour, dots=True), Curve(*fitted, colour)]
+        curves += [Trace(*measured, colour, dots=True), Trace(*fitted, colour)]
     titles = "Periods (grey: reference)", f"Counts at {pixel[0]}, {pixel[1]}"
     return Preview("", {f"Visibility {np.median(visibility):.1%}": visibility}, titles, curves)
 
@@ -59,13 +59,13 @@ def _fitted_steps(chain: "GratingChain", pixel: Pixel) -> Preview:
     misses, flux = 100 * (steps.positions - chain.retrieval.stated), 100 * (steps.flux - 1)
     views, some = np.indices(misses.shape)[0], slice(None, None, 1 + misses.size // MOST_DOTS)
     curves = [
-        Curve(views[some].ravel(), y[some].ravel(), colour, True) for y, colour in ((misses, TEAL), (flux, WARNING))
+        Trace(views[some].ravel(), y[some].ravel(), colour, True) for y, colour in ((misses, TEAL), (flux, WARNING))
     ]
     text = f"Steps (teal) miss by {misses.std():.1f}% of a period, and the flux (orange) by {flux.std():.1f}%."
     if not misses.any():
         text = "The steps and the flux were taken as stated."
     if drift is not None:
-        curves.append(Curve(views[:, 0], 100 * drift / (2 * np.pi), INK))
+        curves.append(Trace(views[:, 0], 100 * drift / (2 * np.pi), INK))
         text += " The line is the fringe's drift."
     return Preview(text, {}, ("View", "Error (%)"), curves)
 

@@ -14,18 +14,18 @@ from ..contents import Contents, Frames, Request
 
 SUFFIXES = (".h5", ".hdf5", ".hdf")
 # Fills in the contents, and says whether the file has its layout. It also gets the dataset that the user named.
-Layout = Callable[[h5py.File, Contents, str | None], bool]
+LayoutReader = Callable[[h5py.File, Contents, str | None], bool]
 
 
 def read(request: Request) -> Contents | None:
     return _read(request, None)
 
 
-def read_layout(request: Request, layout: Layout) -> Contents | None:
+def read_layout(request: Request, layout: LayoutReader) -> Contents | None:
     return None if request.wanted in ("stack", "list") else _read(request, layout)
 
 
-def _read(request: Request, layout: Layout | None) -> Contents | None:
+def _read(request: Request, layout: LayoutReader | None) -> Contents | None:
     if not (request.is_file() and h5py.is_hdf5(request.path)):
         return None
     contents, path = Contents(request.path, "HDF5"), request.path.absolute()
