@@ -23,5 +23,7 @@ nav:
       - files.md
   - benchmarks.md
   - architecture.md
+validation:
+  anchors: warn
 markdown_extensions:
   - pymdownx.superfences

@@ -168,7 +168,7 @@ class Recipe(Settings):
         None, "grating", "Energy", "Effective energy in keV. Default: the interferometer's.", "energy", gt=0
     )
 
-    method: MethodName = setting("auto", "denoise", "Method", "auto is Noise2Inverse on a spectral basis.")
+    method: MethodName = setting("auto", "denoise", "Method", "auto is Noise2Inverse and rescans on a spectral basis.")
     preset: Preset = setting("standard", "denoise", "Preset", "How long to train.")
     device: str = setting(
         "auto", "device", "Device", "auto, cpu, or a torch GPU such as cuda, cuda:1 or mps.",
@@ -197,18 +197,18 @@ class Recipe(Settings):
     bias_correction: bool = setting(True, "training", "Bias correction", "Keep even regions' means at the FBP's.")
     inclusions: bool = setting(True, "training", "Inclusions", "Put back small inclusions that denoising lost.")
     steps: int | None = setting(
-        None, "training", "Steps", "Training steps. Default: from the preset and the scan's size.", ge=0, le=10**8
+        None, "training", "Steps", "Training steps in all. Default: from the preset and the scan.", ge=0, le=10**8
     )
     epochs: float | None = setting(
         None, "training", "Epochs", "For block-unet, low2high and msd: passes over the data, instead of steps.",
         gt=0, le=10**4,
     )  # fmt: skip
     weight: float | None = setting(
-        None, "classical", "Penalty weight", "For tv and sir, relative to the noise. Default: from held-out views.",
+        None, "classical", "Penalty weight", "For tv, joint-tv and sir, in units of the noise. Default: fitted.",
         gt=0, le=10**4,
     )  # fmt: skip
     iterations: int | None = setting(
-        None, "classical", "Iterations", "For tv and sir. Default: from the preset.", ge=1, le=10**5
+        None, "classical", "Iterations", "For tv, joint-tv and sir. Default: from the preset.", ge=1, le=10**5
     )
     blur: float | None = setting(None, "classical", "Blur", "For gaussian: sigma in voxels. Default: 1.", gt=0, le=100)
     background: str | None = setting(
