@@ -15,13 +15,17 @@ from .job import Job, Outcome
 from .networks.inference import Denoiser, infer, mixed
 from .networks.network import Network, seeded
 from .splits import pairing, split_views
-from .training.loop import History, remembered, train
+from .training.loop import History, one_cycle, remembered, train
 from .training.optimiser import Optimiser
-from .training.patches import Patches
+from .training.patches import Batch, Patches
 
 
 class Plan(NamedTuple):
-    """`strides` are those of the blocks along (channel, z, y, x), and `merged` feeds the network the inputs' mean."""
+    """`strides` are those of the blocks along (channel, z, y, x), and `merged` feeds the network the inputs' mean.
+
+    A `shortened` training learns in fewer steps: its rate falls to zero, so that the weights and the batch statistics
+    settle, and its blocks are flipped, turned, and drawn more often where there is detail.
+    """
 
     network: Callable[[], Network]
     patch: int
@@ -30,6 +34,7 @@ class Plan(NamedTuple):
     rate: float
     steps: float
     merged: bool
+    shortened: bool = False
 
 
 def on_splits(job: Job, plan: Plan, count: int) -> Outcome:
@@ -58,6 +63,9 @@ def fit(job: Job, plan: Plan, unscaled: Array, weights: tuple[np.ndarray, np.nda
             np.mean([(a - job.reference[:, slab] / scales[:, None, None, None]) ** 2 for a, slab in zip(found, slabs)])
         )
 
+    def draw() -> Batch:
+        return patches.random(plan.batch_size) if plan.shortened else patches.on_lattice(plan.batch_size, plan.strides)
+
     def training() -> History:
         optimiser = Optimiser(list(network.parameters()), plan.rate)
         return train(
@@ -65,10 +73,10 @@ def fit(job: Job, plan: Plan, unscaled: Array, weights: tuple[np.ndarray, np.nda
             patches,
             optimiser,
             steps,
-            lambda: patches.on_lattice(plan.batch_size, plan.strides),
+            draw,
             job.training_stage,
             job.progress,
-            schedule=lambda step, steps: 1.0,
+            schedule=one_cycle if plan.shortened else lambda step, steps: 1.0,
             judge=against_reference if job.reference else None,
         )
 

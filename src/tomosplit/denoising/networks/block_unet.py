@@ -9,6 +9,8 @@ BLOCK = 16
 
 
 class BlockUNet(Network):
+    """The layers give a change to the input, at first none, so that no steps go into learning to copy it."""
+
     mixed_precision = True
 
     def __init__(self, channels: int, volumetric: bool, width: int = 32):
@@ -31,10 +33,13 @@ class BlockUNet(Network):
         self.up = nn.ModuleList(transposed(2 * fine, fine, 2, stride=2) for fine in (2 * width, width))
         self.decode = nn.ModuleList(pair(2 * fine, fine) for fine in (2 * width, width))
         self.last = conv(width, channels, 1)
+        for parameter in self.last.parameters():
+            nn.init.zeros_(parameter)
 
     def forward(self, volumes: Tensor) -> Tensor:
         with self.precision(volumes.device):
-            return self._layers(volumes if self.depth > 1 else volumes[:, :, 0]).float().reshape(volumes.shape)
+            change = self._layers(volumes if self.depth > 1 else volumes[:, :, 0])
+        return volumes + change.float().reshape(volumes.shape)
 
     def _layers(self, x: Tensor) -> Tensor:
         skips = []
