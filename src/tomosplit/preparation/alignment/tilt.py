@@ -27,6 +27,8 @@ RAYS = 30_000
 SIGMAS, LEAST_PIXELS = 5.0, 0.3
 # Rays fall into this many blocks along the angles, rows and columns, whose scatter gives the standard errors.
 BLOCKS = (6, 3, 3)
+# The share of the misfit that a fit must remove. Interpolating the noise at other places removes less.
+LEAST_GAIN = 0.01
 
 
 class Tilt(NamedTuple):
@@ -182,15 +184,20 @@ class _OppositeSlopes:
         return found, errors if self._fits_better(found, weights) else np.full(3, np.inf)
 
     def _fits_better(self, found: np.ndarray, weights: np.ndarray) -> bool:
-        """Whether it beats a level geometry throughout. Where noise is all there is, the steps drift and it does not."""
+        """Whether it beats a level geometry throughout. Where noise is all there is, the steps drift and it does not.
+
+        Each block's gain counts as a share of its own misfit, or a few blocks with strong edges would decide alone.
+        """
         costs = []
         for roll, tilt in (found[1:], (0.0, 0.0)):
             difference, own, opposite = self._terms(found[0], roll)
             slope = self.v * self.geometry.convergence - tilt
             squares = (difference + slope * (own + opposite)) ** 2 - (slope * (own - opposite)) ** 2
             costs.append((squares * weights) @ self.blocks)
-        gains = (costs[1] - costs[0])[weights @ self.blocks > 0]
-        return bool(gains.mean() > 3 * gains.std() / np.sqrt(len(gains)) and gains.sum() > 0.01 * costs[1].sum())
+        fitted, level = np.array(costs)[:, weights @ self.blocks > 0]
+        gains = (level - fitted) / (np.abs(level) + np.abs(fitted) + 1e-30)
+        consistent = gains.mean() > SIGMAS * gains.std() / np.sqrt(len(gains))
+        return bool(consistent and fitted.sum() < (1 - LEAST_GAIN) * level.sum())
 
     def _inside(self, roll: float) -> np.ndarray:
         """Which pairs were measured, and lie on the detector at this roll."""
