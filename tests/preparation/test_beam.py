@@ -39,6 +39,17 @@ def test_no_correction_changes_a_clean_scan(seed):
     assert not found.marks
 
 
+@pytest.mark.parametrize(
+    "seed",
+    [293, 224, 56, 336, 387, 163],
+    ids=["oval", "plate", "plate in a cone", "flat grain", "speck near the axis", "thin tube"],
+)
+def test_what_lingers_on_a_few_pixels_is_not_blamed_on_them(seed):
+    found = prepare(random_clean_scan(seed)[0])
+    assert not found.fitted.keys() & {"bad_pixels", "rings"}
+    assert not found.marks
+
+
 @pytest.mark.parametrize("exposure", [0.25, 0.97, 1.5, 10])
 def test_flats_of_another_exposure(clean, spectral, exposure):
     for scan in (clean, spectral):

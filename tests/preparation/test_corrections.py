@@ -69,6 +69,23 @@ def test_rings_shrink_and_no_ghost_appears(geometry, share):
     assert harm(faulty, scan) < 0.6 * harm(faulty, scan, rings=False)
 
 
+@pytest.mark.parametrize("direction", [1, -1])
+def test_rings_that_grow_during_the_scan_are_followed(direction):
+    geometry = parallel(direction * turn(180, 180), rows=2, columns=192)
+    scan = counted_scan(geometry, photons=1e5)
+    gain = 1 + np.random.default_rng(3).normal(0, 0.02, (2, 192)) * np.linspace(0, 1, 180)[:, None, None]
+    faulty = replace(scan, data=(scan.data * gain).astype(np.float32))
+    # No constant offset could leave less than half.
+    assert harm(faulty, scan) < 0.45 * harm(faulty, scan, rings=False)
+
+
+def test_pixels_that_face_each_other_by_chance_are_no_wall():
+    scan, gain = counted_scan(parallel(turn(180, 180), columns=192)), np.ones(192, np.float32)
+    gain[[10, 30, 50, 160]] = 1.05, 0.95, 1.04, 1.06
+    faulty = replace(scan, data=scan.data * gain)
+    assert harm(faulty, scan) < 0.2 * harm(faulty, scan, rings=False)
+
+
 @pytest.mark.parametrize("geometry", [GEOMETRY, parallel(turn(180, 180), offset=0.3)])
 @pytest.mark.parametrize("radii", [(8.0,), (0.6,), (9.0, 8.5)], ids=["cylinder", "wire", "tube"])
 def test_round_things_on_the_axis_survive_ring_removal(geometry, radii):

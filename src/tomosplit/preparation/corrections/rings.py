@@ -1,4 +1,4 @@
-"""Find each pixel's constant error, which reconstructs as a ring.
+"""Find each pixel's error, constant or drifting, which reconstructs as a ring.
 
 The mean over all views is the sample's smooth profile plus those errors. How rough the sample's own share is at a
 pixel shows in how much arcs of views disagree there. Only a round structure centred on the axis is the same in all
@@ -12,7 +12,8 @@ import numpy as np
 from scipy import linalg, ndimage
 from scipy.sparse.linalg import LinearOperator, cg
 
-from ...data import Geometry, Sinogram
+from ...data import Array, Geometry, LazyArray, Sinogram
+from ...data.arrays import Box
 from ...data.contrasts import contrast_title
 from ..correction import Context, Corrected
 from ..overview import SECTORS
@@ -28,13 +29,30 @@ OUTLIER, FACING = 6.0, 3.5
 CURVING = 0.03
 # On fewer columns than this, a centred sample's own curvature would pass for broad rings.
 LEAST_COLUMNS = 128
+# Where the other pixels are sound, an outlier must stand out by this many standard deviations to start a correction.
+LONE_OUTLIER = 12.0
+# Rings are widespread from this many times the roughness that chance gives. Lower values change clean scans.
+WIDESPREAD = 2.0
+# The fainter side of a wall has at least this share of the other's roughness, however the pixels happen to cut it.
+FAINTER_SIDE = 0.1
+# Over this many pixels, the two sides of a wall look alike in spite of aliasing and of a slightly wrong axis.
+MIRROR_PIXELS = 1.5
+# A row of eight arcs gives a noisy variance, so none is taken to be below this quantile of its row.
+LEAST_VARIANCE_QUANTILE = 0.3
+# How far the fit trusts the roughness beyond its variance. Larger values remove broader rings, and more of the sample.
+ROUGHNESS_WEIGHT = 4.0
+# Roughness that runs along a row counts this many times as the sample's. Smaller values blur level faces.
+LEVEL_FACE = 16.0
+# Rounds in which the outliers' variances follow their estimates.
+REWEIGHTINGS = 6
 
 
 def rings(sinogram: Sinogram, context: Context) -> Corrected[Sinogram] | None:
-    """First the error that all channels share, then what each group of channels has beyond that."""
+    """First the error that all channels share, then what each group of channels has beyond that, then drift."""
     overview, geometry = context.overview(sinogram), sinogram.geometry
     offsets = np.zeros((len(sinogram.values), 1, geometry.rows, geometry.columns), np.float32)
-    if (shared := ring_offsets(overview.line_integrals(overview.pooled()), geometry, context.forced)) is not None:
+    pooled = overview.line_integrals(overview.pooled())
+    if (shared := ring_offsets(pooled, geometry, context.forced)) is not None:
         offsets += shared
     for group, sectors, share in zip(overview.groups, overview.sectors, overview.shares):
         if 0 < share < 0.999:
@@ -43,7 +61,44 @@ def rings(sinogram: Sinogram, context: Context) -> Corrected[Sinogram] | None:
     offsets[sinogram.channel_weights() == 0] = 0
     if not offsets.any():
         return None
-    return Corrected(sinogram.minus(offsets), f"Rings were removed from {contrast_title(sinogram.contrast)}.")
+    steady = sinogram.minus(offsets)
+    if (drift := _drift(pooled, geometry)) is not None:
+        steady = _less_drift(steady, drift)
+    return Corrected(steady, f"Rings were removed from {contrast_title(sinogram.contrast)}.")
+
+
+def _progress(count: int) -> np.ndarray:
+    """How far through the scan each of `count` equal arcs lies, from -1 to 1."""
+    return (2 * np.arange(count, dtype=np.float32) + 1) / count - 1
+
+
+def _drift(sectors: np.ndarray, geometry: Geometry) -> np.ndarray | None:
+    """(row, column): by how much each error grows from the middle of the scan to its end, if most pixels drift.
+
+    Each pixel's slope over the arcs is smooth but for that growth, just as its mean is but for the constant error.
+    """
+    if len(sectors) < SECTORS:
+        return None
+    time = _progress(len(sectors))
+    slope = np.tensordot(time / (time @ time), sectors, 1)
+    scatter = sectors - sectors.mean(axis=0) - time[:, None, None] * slope
+    # Pseudo-arcs, whose mean is the slope and whose standard error is the slope's.
+    widening = np.sqrt(len(time) / (time @ time) * (len(time) - 1) / (len(time) - 2))
+    return _at_one_scale(slope + widening * scatter, geometry, lone=False)
+
+
+def _less_drift(sinogram: Sinogram, drift: np.ndarray) -> Sinogram:
+    time = _progress(len(sinogram.geometry))[sinogram.geometry.angle_ranks]
+    lit = (sinogram.channel_weights() > 0).astype(np.float32)
+
+    def mend(values: Array) -> LazyArray:
+        def read(box: Box) -> np.ndarray:
+            error = lit[box[0], None, None, None] * (time[box[1], None, None] * drift[box[2], box[3]])
+            return values[box] * np.exp(error) if sinogram.counts else values[box] - error
+
+        return LazyArray(values.shape, read)
+
+    return sinogram.mended(mend)
 
 
 def ring_offsets(sectors: np.ndarray, geometry: Geometry, forced: bool = False) -> np.ndarray | None:
@@ -60,58 +115,87 @@ def ring_offsets(sectors: np.ndarray, geometry: Geometry, forced: bool = False) 
     return offsets
 
 
-def _at_one_scale(sectors: np.ndarray, geometry: Geometry, forced: bool = False) -> np.ndarray | None:
+def _at_one_scale(
+    sectors: np.ndarray, geometry: Geometry, forced: bool = False, lone: bool = True
+) -> np.ndarray | None:
+    """Errors a pixel wide. `lone` says that a few clear outliers are reason enough to correct."""
     if geometry.columns < 16 or len(sectors) < 4:
         return None
-    mean, own = _roughness(sectors)
-    common = max(float(np.median(mean**2 / CHANCE - own)), 0.0)
-    centred = _centred(np.abs(mean) / np.sqrt(own + common), geometry)
-    outliers = (mean**2 > OUTLIER**2 * (own + common)) & ~centred
-    if not (forced or _is_widespread(sectors, mean, own, centred)):
+    roughness, variance = _roughness(sectors)
+    common = max(float(np.median(roughness**2 / CHANCE - variance)), 0.0)
+    centred = _centred(roughness, variance + common, geometry)
+    outliers = (roughness**2 > OUTLIER**2 * (variance + common)) & ~centred
+    if not (forced or _is_widespread(sectors, roughness, variance, centred)):
         common = 0.0
-        if not (outliers & (mean**2 > 4 * OUTLIER**2 * own)).any():
+        if not (lone and (outliers & (roughness**2 > LONE_OUTLIER**2 * variance)).any()):
             return None
-    terms = [(mean, np.where(centred, 0, 4 / own))]
+    terms = [(roughness, np.where(centred, 0, ROUGHNESS_WEIGHT / variance))]
     if geometry.rows >= 8:
-        across, spread = _roughness(sectors.mT)
-        # A level face is the same in all views too, and shows by running along the row.
-        level = ndimage.median_filter(across, (5, 1), mode="mirror") ** 2
-        terms.append((across, 4 / (spread + 16 * np.maximum(level - spread - common, 0))))
-    # An outlier's size is unknown, so its variance starts large and then follows its estimate.
-    suspect = ndimage.maximum_filter1d(np.pad(outliers * mean**2, [(0, 0), (1, 2)]), 4, axis=1)
-    least = common / GAIN + 1e-6 * own.min()
-    offsets = _solve(terms, least + suspect, np.zeros(suspect.shape))
-    for _ in range(6 * bool(outliers.any())):
-        offsets = _solve(terms, least + (suspect > 0) * offsets**2, offsets)
-    return offsets.astype(np.float32)
+        terms.append(_along_columns(sectors, common))
+    return _fitted_errors(terms, common / GAIN + 1e-6 * variance.min(), outliers * roughness**2)
+
+
+def _along_columns(sectors: np.ndarray, common: float) -> tuple[np.ndarray, np.ndarray]:
+    """The (column, row) roughness from row to row, and its weights. `common` is the variance that rings give it."""
+    roughness, variance = _roughness(sectors.mT)
+    # A level face is the same in all views too, and shows by running along the row.
+    level = ndimage.median_filter(roughness, (5, 1), mode="mirror") ** 2
+    return roughness, ROUGHNESS_WEIGHT / (variance + LEVEL_FACE * np.maximum(level - variance - common, 0))
+
+
+def _fitted_errors(terms: list[tuple[np.ndarray, np.ndarray]], usual: float, outlying: np.ndarray) -> np.ndarray:
+    """Most errors have the `usual` variance. An outlier's starts at `outlying`, then follows its estimate."""
+    # Any of the four pixels in a third difference may be the one.
+    suspect = ndimage.maximum_filter1d(np.pad(outlying, [(0, 0), (1, 2)]), 4, axis=1)
+    errors = _solve(terms, usual + suspect, np.zeros(suspect.shape))
+    for _ in range(REWEIGHTINGS if suspect.any() else 0):
+        errors = _solve(terms, usual + (suspect > 0) * errors**2, errors)
+    return errors.astype(np.float32)
 
 
 def _is_widespread(sectors: np.ndarray, roughness: np.ndarray, variance: np.ndarray, centred: np.ndarray) -> bool:
     """Whether most pixels are rougher than noise and the sample explain. Few pixels can be so by chance."""
     slope = np.diff(sectors.mean(axis=0))[:, 1:-1]
     scores = (roughness**2 / (variance + (CURVING * slope) ** 2))[~centred]
-    return len(scores) > 0 and bool(np.median(scores) > CHANCE * max(2, 1 + 20 / np.sqrt(len(scores))))
+    return len(scores) > 0 and bool(np.median(scores) > CHANCE * max(WIDESPREAD, 1 + 20 / np.sqrt(len(scores))))
 
 
 def _roughness(sectors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The mean third difference along the last axis, and the variance that the sample and the noise give it."""
     rough = np.diff(sectors, 3)
     own = ndimage.uniform_filter1d(rough.var(axis=0, ddof=1, dtype=float) / len(sectors), 5)
-    own = np.maximum(own, np.quantile(own, 0.3, axis=1, keepdims=True)).clip(min=0)
+    own = np.maximum(own, np.quantile(own, LEAST_VARIANCE_QUANTILE, axis=1, keepdims=True)).clip(min=0)
     return rough.mean(axis=0, dtype=float), own + 1e-10 * np.ptp(sectors) ** 2 + 1e-60
 
 
-def _centred(scores: np.ndarray, geometry: Geometry) -> np.ndarray:
-    """Where the roughness, in standard deviations, belongs to something round about the axis."""
-    strong = ndimage.maximum_filter1d(scores, 3)
-    mirrored = np.rint(2 * geometry.axis_column - 3 - np.arange(scores.shape[1])).astype(int)
-    seen = (mirrored >= 0) & (mirrored < scores.shape[1])
-    opposite = strong[:, np.clip(mirrored, 0, scores.shape[1] - 1)] * seen
-    both = (np.minimum(strong, opposite) > FACING) & (np.minimum(strong, opposite) > 0.1 * np.maximum(strong, opposite))
-    # Where bad pixels abound, some face each other by chance.
-    if len(scores) > 1 and np.sum((strong > FACING) & ~both) > 2 * both.sum():
+def _centred(roughness: np.ndarray, variance: np.ndarray, geometry: Geometry) -> np.ndarray:
+    """Where the roughness belongs to something round about the axis."""
+    strong = ndimage.maximum_filter1d(roughness**2 > FACING**2 * variance, 3)
+    size = ndimage.maximum_filter1d(np.abs(roughness), 3)
+    # A third difference lies 1.5 pixels beyond its first one.
+    mirrored = 2 * (geometry.axis_column - 1.5) - np.arange(roughness.shape[1])
+    opposite = _sampled(size * strong, np.rint(mirrored))
+    both = strong & (np.minimum(size, opposite) > FAINTER_SIDE * np.maximum(size, opposite))
+    # Where bad pixels abound, some face each other by chance. A wall goes on in the next row, and mirrors itself.
+    unpaired = np.sum(strong & ~both)
+    if geometry.rows > 1 and unpaired > 2 * both.sum():
         both &= ndimage.maximum_filter(both, footprint=[[1, 1, 1], [0, 0, 0], [1, 1, 1]], mode="mirror")
+    elif geometry.rows == 1 and unpaired > both.sum() / 2:
+        both &= _mirrors_itself(roughness, mirrored)
     return ndimage.maximum_filter1d(both, 3)
+
+
+def _mirrors_itself(roughness: np.ndarray, mirrored: np.ndarray) -> np.ndarray:
+    """Where the roughness has nearly the shape of that across the axis. Mirroring negates a third difference."""
+    own = ndimage.gaussian_filter1d(roughness, MIRROR_PIXELS)
+    opposite = -_sampled(own, mirrored)
+    shared, power = (ndimage.uniform_filter1d(part, 9) for part in (2 * own * opposite, own**2 + opposite**2))
+    return shared > power / 2
+
+
+def _sampled(values: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """Each row at these columns, and zero beyond its ends."""
+    return np.array([np.interp(columns, np.arange(len(line)), line, left=0, right=0) for line in values])
 
 
 def _solve(terms: list[tuple[np.ndarray, np.ndarray]], variances: np.ndarray, start: np.ndarray) -> np.ndarray:
