@@ -84,6 +84,8 @@ def test_line_integrals_unequal_bins_and_shared_noise_do_as_well():
     errors = [rms(values(tomosplit.denoise(s, **grid))[2:-4] - phantom.truth()[2:-4]) for s in (scan, logs, unequal)]
     assert max(errors) < 1.12 * errors[0]
 
+    grid["response"] = False
+
     def shared(frames):
         frames = frames.astype(np.float32)
         return (

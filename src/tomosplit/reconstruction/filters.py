@@ -73,13 +73,19 @@ def continuation(geometry: Geometry, side: int, differential: bool) -> np.ndarra
 
 
 @lru_cache(maxsize=4)
-def footprint_matrix(zoom: float, differential: bool, oversampling: int, samples: range, columns: int) -> np.ndarray:
+def footprint_matrix(
+    zoom: float, differential: bool, voxel_means: bool, oversampling: int, samples: range, columns: int
+) -> np.ndarray:
     """(sample, column) weights that smooth away the voxel grid, whose harmonics start at one cycle per voxel."""
     q = np.fft.rfftfreq(FREQUENCIES, 1 / oversampling)
     # The cut starts below the voxels' Nyquist frequency and ends well before their first harmonic.
     low_pass = np.cos(np.pi / 2 * np.clip((q * zoom - 0.4) / 0.35, 0, 1)) ** 2
-    # A voxel's value is already a mean over its width, so only what a pixel is wider by is left to average over.
-    pixel, voxel, spreading = np.sinc(q), np.sinc(np.minimum(q * zoom, 0.75)), np.sinc(q / oversampling) ** 2
+    # A value that is a mean over its voxel is blurred already, so only what a pixel is wider by is left to add.
+    pixel, voxel, spreading = (
+        np.sinc(q),
+        np.sinc(np.minimum(q * zoom, 0.75) * voxel_means),
+        np.sinc(q / oversampling) ** 2,
+    )
     response = low_pass * pixel / voxel / spreading
     taps = np.fft.irfft(response * (2j * np.pi * q if differential else 1)) * oversampling
     return taps.astype(np.float32)[oversampling * np.arange(columns) - np.array(samples)[:, None]]

@@ -30,7 +30,8 @@ class Operator:
     or per pixel without a pixel size. All three maps are differentiable and stay on the engine's device.
 
     `A[views]` keeps some of the views, and `A.within(box)` some of the voxels. An `oversampling` of the filtered
-    projections above 1 spares FBP most of the blur of interpolation.
+    projections above 1 spares FBP most of the blur of interpolation. With `voxel_means`, A takes x for means over the
+    voxels instead of samples at their centres, and blurs that much less.
     """
 
     geometry: Geometry
@@ -39,6 +40,7 @@ class Operator:
     filter: Filter = "ram-lak"
     cutoff: float = 1.0
     oversampling: int = 1
+    voxel_means: bool = False
     engine: Engine = field(default_factory=CpuEngine)
     some_views: np.ndarray | None = None
     some_voxels: Box | None = None
@@ -155,7 +157,7 @@ class Operator:
         # With two samples to a voxel, the grid's diagonal harmonic would fold into the data at 45 degrees.
         fine = math.ceil(2.9 / zoom)
         samples = self._samples(fine)
-        matrix = filters.footprint_matrix(zoom, self.differential, fine, samples, geometry.columns)
+        matrix = filters.footprint_matrix(zoom, self.differential, self.voxel_means, fine, samples, geometry.columns)
         rays = self._rays(fine, samples, power=1 + (geometry.beam == "cone") + self.differential)
         lengths = np.full((len(self.views), 1, 1), self._pitch * zoom**2)
         return Transform(self.engine, rays, self.tensor(matrix), self.tensor(lengths), self.tensor(1 / self._cosines))

@@ -32,11 +32,15 @@ HALO = 6
 
 @dataclass(frozen=True, eq=False)
 class Blob:
-    """`weight` is 1 over the blob and falls to 0 within `box`. `sigma` is its scale in voxels."""
+    """`weight` is 1 over the blob and falls to 0 within `box`. `sigma` is its scale in voxels.
+
+    `core` is 1 where the blob is above about half its height, which is where an ROI would be drawn.
+    """
 
     box: Box
     weight: np.ndarray
     sigma: float
+    core: np.ndarray
 
     @property
     def corner(self) -> tuple[int, ...]:
@@ -52,9 +56,11 @@ class Blob:
         return smoothed(values, self.sigma - 1) if self.sigma > 1 else values
 
     def shape(self, values: np.ndarray) -> np.ndarray:
-        """The same with a flatter pass band, which keeps a small blob's height at the price of more noise."""
+        """The same with a flatter pass band (Tukey's twicing), and with the mean of the core as it was."""
         first = self.detail(values)
-        return first + self.detail(values - first)
+        twice = first + self.detail(values - first)
+        lost = np.tensordot(values - twice, self.core, 3) / (np.sum(self.core**2) + 1e-30)
+        return twice + lost[:, None, None, None] * self.core
 
 
 def find_blobs(residual: np.ndarray, noise: np.ndarray, voxels: int) -> list[Blob]:
@@ -141,7 +147,10 @@ class _Level:
         outside = np.ones([part.stop - part.start for part in box], bool)
         outside[tuple((cells * step - [part.start for part in box]).T)] = False
         weight = np.clip(2 - ndimage.distance_transform_edt(outside) / step, 0, 1)
-        return Blob(box, weight.astype(np.float32), float(step))
+        places = np.mgrid[box] / step - np.reshape(corner, (3, 1, 1, 1))
+        height = ndimage.map_coordinates(along, places, order=1) / np.linalg.norm(peak)
+        core = np.clip(4 * height - 2, 0, 1) * weight
+        return Blob(box, weight.astype(np.float32), float(step), core.astype(np.float32))
 
 
 def smoothed(values: np.ndarray, sigma: float) -> np.ndarray:

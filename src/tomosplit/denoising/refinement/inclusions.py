@@ -27,6 +27,7 @@ from .spectra import GROUPS, Guide, Leftover, channel_groups, missing_spectra
 
 # Components are put back with at least this much detail. More smoothing would spread an edge over its surroundings.
 WIDEST_SIGMA = 2
+EXACT=False
 
 
 class Restored(NamedTuple):
@@ -73,7 +74,9 @@ class Search:
         for blob, missing in found.items():
             if blob.is_small:
                 guide = Guide.of(blob, *(own[(slice(None), *blob.box)] for own in (denoised, plain, lost)))
-                put_back(blob, slice(None), [guide.denoised * blob.weight, *(missing.weights if missing else ())])
+                put_back(
+                    blob, slice(None), [blob.core, guide.denoised * blob.weight, *(missing.weights if missing else ())]
+                )
         crowded = len(blobs) >= MOST_BLOBS
         for part in track(blocks(len(plain), GROUPS), STAGE, second):
             for blob in filter(attrgetter("is_small"), find_blobs(lost[part], noise[part], self.voxels)):
@@ -114,7 +117,7 @@ class Search:
         box = (moved(around[0], slab.start), *around[1:])
         every_channel = np.array(job.plain[(slice(None), *box)])
         in_basis = np.tensordot(amounts, every_channel, 1)
-        if job.prepared.marks_until_fitted:
+        if job.prepared.marks_until_fitted or EXACT:
             # The logarithm is biased in starved channels, and the leftover of the counts is not.
             assert self.leftover is not None
             every_channel = fbp(job.A.within(box), self.leftover.values, progress)

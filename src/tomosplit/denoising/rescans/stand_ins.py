@@ -19,7 +19,7 @@ UPRIGHT = 2
 def stand_ins(
     pieces: list[np.ndarray], count: int, shape: tuple[int, int], fine: int, rng: np.random.Generator
 ) -> Tensor:
-    """(channel, count * slices, y, x) from (channel, z, y, x) pieces, for a `shape` of so many slices and voxels across.
+    """(channel, count * slices, y, x) from (channel, z, y, x) pieces. `shape` is their slices and width.
 
     Each voxel is cut into `fine` parts along y and x. What lies outside the inscribed circle is zero.
     """
@@ -41,7 +41,7 @@ def stand_ins(
 
 
 def _doubled(piece: Tensor) -> Tensor:
-    """Twice as many voxels along each axis, by cubic interpolation, so that linear interpolation blurs next to nothing."""
+    """Twice as many voxels along each axis, by cubic interpolation, after which a linear one hardly blurs."""
     planes = interpolate(piece, scale_factor=2, mode="bicubic")
     stretched = interpolate(planes.flatten(2)[:, None], scale_factor=(2, 1), mode="bicubic")
     return stretched.view(len(piece), -1, *planes.shape[2:])

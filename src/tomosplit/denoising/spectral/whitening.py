@@ -33,7 +33,7 @@ class Components(NamedTuple):
     @classmethod
     def of(cls, job: Job, basis: np.ndarray, sinogram: Sinogram) -> Self:
         # The network removes the noise that the blur of interpolation would otherwise have to hide.
-        A, splitting = replace(job.A, oversampling=2), Splitting.of(job)
+        A, splitting = replace(job.A, oversampling=2, voxel_means=True), Splitting.of(job)
         splits = job.reconstruct_splits(A, sinogram.values, splitting.views)
         mixing = _whitening(job, splits, basis).astype(np.float32)
         basis = basis @ np.linalg.inv(mixing)

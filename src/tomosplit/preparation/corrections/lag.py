@@ -14,8 +14,10 @@ from ..correction import Context, Corrected
 from ..noise import read_rows
 from ..overview import averaging
 
-# The shares that are tried. Detectors with more lag than the largest are not used for CT.
-SHARES = np.arange(0, 0.7, 0.002)
+# The shares that are tried, and the largest that is believed. Detectors with more lag are not used for CT.
+SHARES, MOST_SHARE = np.arange(0, 0.7, 0.002), 0.5
+# The calmest pixels must show the same share to within this part of it.
+AGREEMENT = 0.4
 # Lag is undone from this share on, if the data make it this many times as likely as none, on a log scale: six
 # standard deviations. Less lag changes the stated errors by under 0.2 dB.
 LEAST_SHARE, LEAST_EVIDENCE = 0.03, 18
@@ -31,31 +33,49 @@ def lag(sinogram: Sinogram, context: Context) -> Corrected[Sinogram] | None:
         return None
     values = read_rows(sinogram.measured, ROWS)
     groups = averaging(np.arange(len(values)), min(len(values), GROUPS))
-    frequencies, power = _noise_spectrum(np.tensordot(groups, values, 1), np.deg2rad(steps.max()))
-    share, evidence = _whittle(frequencies, power)
+    changes = _without_flicker(np.tensordot(groups, values, 1))
+    share, evidence = _whittle(*_spectra(_beyond_the_sample(changes, np.deg2rad(steps.max()))))
     if not share or not (context.forced or (share >= LEAST_SHARE and evidence >= LEAST_EVIDENCE)):
+        return None
+    # At a high dose the aliases of sharp edges outweigh the noise. Unlike lag, they do not reach every pixel alike.
+    calm_share, _ = _whittle(*_spectra(_calmest(changes)))
+    if not context.forced and (abs(calm_share - share) > AGREEMENT * share or share > MOST_SHARE):
         return None
     note = f"The detector's lag was undone: each frame held {share:.0%} of the one before."
     return Corrected(sinogram.mended(lambda frames: _undone(frames, share)), note, {"lag_share": round(share, 3)})
 
 
-def _noise_spectrum(values: np.ndarray, step: float) -> tuple[np.ndarray, np.ndarray]:
-    """Frequencies w, and the (series, w) power there that must be noise, of (channel, view, row, column) values.
+def _without_flicker(values: np.ndarray) -> np.ndarray:
+    """How (channel, view, row, column) values differ from their mean over the views, apart from all alike."""
+    level = values.mean(axis=(2, 3), keepdims=True)
+    return values - values.mean(axis=1, keepdims=True) * level / (level.mean(axis=1, keepdims=True) + 1e-30)
+
+
+def _beyond_the_sample(changes: np.ndarray, step: float) -> np.ndarray:
+    """The lowest frequencies along the columns, where fast changes from view to view can only be noise.
 
     A sample within the field of view has no power beyond k pi / 2 cycles per turn at k half-cycles per detector
     (Rattey and Lindgren 1981, doi:10.1109/TASSP.1981.1163686). A fan beam and the windows widen that a little.
     """
-    views, columns = values.shape[1], values.shape[3]
-    # A flickering beam changes all of a view alike.
-    level = values.mean(axis=(2, 3), keepdims=True)
-    changes = values - values.mean(axis=1, keepdims=True) * level / (level.mean(axis=1, keepdims=True) + 1e-30)
+    columns = changes.shape[3]
     highest = int(np.clip(SLOWEST / (0.7 * np.pi * step) - 2, 0, columns // 2))
-    across = fft.dct(changes * np.hanning(columns + 2)[1:-1].astype(np.float32), axis=3)[..., :highest:2]
-    spectrum = fft.rfft(across * np.hanning(views)[:, None, None] ** 2, axis=1)
-    frequencies = 2 * np.pi * fft.rfftfreq(views)
+    return fft.dct(changes * np.hanning(columns + 2)[1:-1].astype(np.float32), axis=3)[..., :highest:2]
+
+
+def _calmest(changes: np.ndarray) -> np.ndarray:
+    """The quarter of the columns that edges cross least, so that their changes have the lowest kurtosis."""
+    steps = np.diff(changes, 2, axis=1).astype(float) ** 2
+    unrest = np.mean(steps**2, axis=(0, 1, 2)) / (np.mean(steps, axis=(0, 1, 2)) ** 2 + 1e-38)
+    return changes[..., np.argsort(unrest)[: -(-len(unrest) // 4)]]
+
+
+def _spectra(series: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Frequencies w above the slowest, and the (series, w) power there, of values whose second axis is the views."""
+    spectrum = fft.rfft(series * np.hanning(series.shape[1])[:, None, None] ** 2, axis=1)
+    frequencies = 2 * np.pi * fft.rfftfreq(series.shape[1])
     # The window spreads each frequency over its neighbours, so only every second one is new.
     used = np.flatnonzero(frequencies > SLOWEST)[1::2]
-    return frequencies[used], np.moveaxis(np.abs(spectrum[:, used]) ** 2, 1, -1).reshape(-1, len(used))
+    return frequencies[used], np.moveaxis(np.abs(spectrum[:, used]) ** 2, 1, -1).reshape(-1, max(len(used), 1))
 
 
 def _whittle(frequencies: np.ndarray, power: np.ndarray) -> tuple[float, float]:
