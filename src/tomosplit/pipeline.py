@@ -80,6 +80,8 @@ def denoise(
     found = prepare(scan, recipe.without(METHODS[recipe.method].settings), progress, workspace)
     if saved and (lacking := set(found.sinograms) - set(saved)):
         refuse(f"it has no network for {' or '.join(sorted(lacking))}")
+    for contrast in saved.keys() & found.sinograms.keys():
+        saved[contrast].check_fits(found.sinograms[contrast], found.grid, recipe.method)
     result = _reconstruct(found, workspace, progress, halves=True)
 
     notes: list[str] = []

@@ -23,6 +23,8 @@ def doctor() -> None:
     engines.forget_trials()
     for found in engines.trials("auto"):
         click.echo(f"{found.engine} {'passed' if found.passed else 'will not be used'}: {found.reason}")
+    if engines.CPU_ONLY_TORCH in engines.refusals("auto"):
+        click.echo(engines.CPU_ONLY_TORCH)
     if not engines.may_have_gpu():
         click.echo("This machine shows no GPU.")
     click.echo(f"Reconstruction: {engines.choose_engine('auto').name}")

@@ -95,7 +95,10 @@ class HeldOutViews:
         without = np.array(splits[:, :, wide])
         for volume, own in zip(without, views):
             if (chosen := np.isin(self.held, own)).any():
-                volume += len(views) * backprojected(A[self.held[chosen]], change[:, chosen]).cpu().numpy()
+                volume += (
+                    len(views)
+                    * backprojected(A[self.held[chosen]], change[:, np.flatnonzero(chosen).tolist()]).cpu().numpy()
+                )
         return without, inner
 
     def score(self, estimate: np.ndarray, residual: np.ndarray) -> Score:

@@ -43,8 +43,6 @@ class Splitting(NamedTuple):
 
     @classmethod
     def of(cls, job: Job) -> Self:
-        if job.model:
-            job.model.check_fits(job.sinogram, job.A.grid, job.recipe.method)
         count = job.splits or (job.model.splits if job.model else choose_splits(job.A.geometry, job.A.grid))
         return cls(split_views(job.A.geometry, count), *pairing(count, job.recipe.strategy))
 

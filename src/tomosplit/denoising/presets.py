@@ -24,6 +24,16 @@ PRESETS = {
 }
 
 
+# Up to this many voxels, inference takes little time beside training.
+CHEAP_VOXELS = 2**21
+
+
 def training_steps(preset: str, voxels: float, contrasts: int) -> int:
     """More voxels hold more to learn before the network starts to learn their noise."""
     return round(np.clip(75 * voxels**0.25, 300, 1800) * PRESETS[preset].steps / contrasts**0.35)
+
+
+def orientations(preset: str, voxels: float) -> int:
+    """The flips and turns whose outputs are averaged. Each doubling gains less, and takes as long again."""
+    usual = PRESETS[preset].orientations
+    return min(8, 2 * usual) if voxels <= CHEAP_VOXELS else max(1, usual // 2)

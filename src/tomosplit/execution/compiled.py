@@ -1,5 +1,6 @@
 """Compiling kernels and running them on all cores."""
 
+import math
 import os
 import sys
 import threading
@@ -10,10 +11,16 @@ from functools import cache
 from typing import Any, TypeVar
 
 import numba
+import numpy as np
 from threadpoolctl import ThreadpoolController
 
+from ..data.arrays import Array, Box, blocks, moved
+from .hardware import usable_cores
+
 T = TypeVar("T")
-CORES: int = numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
+CORES = min(numba.config.NUMBA_NUM_THREADS, usable_cores())  # type: ignore[attr-defined]
+# Values that one core computes at once when reading. Smaller pieces stay in its cache, and cost more calls.
+PIECE_VALUES = 2**20
 POOL_NAME = "tomosplit-core"
 _BLAS_LOCK = threading.Lock()
 _BLAS_LIMITS: list[Any] = []
@@ -74,3 +81,17 @@ def in_parallel(function: Callable[[Any], T], items: Iterable[Any]) -> list[T]:
         return [function(item) for item in items]
     with one_thread_each():
         return list((map if min(CORES, len(items)) < 2 else _pool(os.getpid()).map)(function, items))
+
+
+def read_in_parallel(array: Array, box: Box, axis: int) -> np.ndarray:
+    """array[box], with each core computing a part of a lazy array along one axis."""
+    shape = [part.stop - part.start for part in box]
+    if isinstance(array, np.ndarray) or math.prod(shape) < 2 * PIECE_VALUES:
+        return array[box]
+    values = np.empty(shape, array.dtype)
+
+    def read(part: slice) -> None:
+        values[(*[slice(None)] * axis, part)] = array[(*box[:axis], moved(part, box[axis].start), *box[axis + 1 :])]
+
+    in_parallel(read, blocks(shape[axis], shape[axis] * PIECE_VALUES / math.prod(shape)))
+    return values

@@ -12,7 +12,11 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba.extending import intrinsic as typed_intrinsic
+from numba.extending import lower_builtin, models, register_model, type_callable
+
+# numba's annotations take an intrinsic's first parameter for one that its callers pass.
+intrinsic: Any = typed_intrinsic
 
 WIDTH = 16
 _VECTOR = ir.VectorType(ir.FloatType(), WIDTH)

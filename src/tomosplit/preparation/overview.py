@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..data import Sinogram, blocks
+from ..execution.compiled import CORES, in_parallel
 from ..execution.progress import Progress, track
 from ..execution.workspace import SLAB_VALUES
 
@@ -82,7 +83,9 @@ def overview(sinogram: Sinogram, progress: Progress) -> Overview:
     arcs = np.empty((len(to_arcs), rows, columns), np.float32)
     mean, lowest, highest = np.empty((3, channels, rows, columns), np.float32)
     thumbnail = np.zeros((len(to_thumbnail), rows // row_bin + 1, width), np.float32)
-    for band in track(row_bands(sinogram.values.shape), STAGE, progress):
+    lines: dict[int, np.ndarray] = {}
+
+    def summarise(band: slice) -> None:
         block = sinogram.measured[:, :, band]
         by_sector = to_sectors @ block.reshape(channels, views, -1)
         sectors[:, :, band] = np.tensordot(to_groups, by_sector, 1).reshape(*sectors.shape[:2], -1, columns)
@@ -91,8 +94,13 @@ def overview(sinogram: Sinogram, progress: Progress) -> Overview:
         pooled = np.tensordot(weights, block, 1)
         arcs[:, band] = np.tensordot(to_arcs, pooled, 1)
         narrow = sum(pooled[..., first : width * column_bin : column_bin] for first in range(column_bin))
-        for row, line in zip(range(band.start, band.stop), np.tensordot(to_thumbnail, narrow, 1).swapaxes(0, 1)):
-            thumbnail[:, row // row_bin] += line / (row_bin * column_bin)
+        lines.update(zip(range(band.start, band.stop), np.tensordot(to_thumbnail, narrow, 1).swapaxes(0, 1)))
+
+    bands = blocks(rows, SLAB_VALUES / 4 / (channels * views * columns))
+    for some in track(blocks(len(bands), CORES), STAGE, progress):
+        in_parallel(summarise, bands[some])
+        for row in sorted(lines):
+            thumbnail[:, row // row_bin] += lines.pop(row) / (row_bin * column_bin)
 
     open_beam = sinogram.open_beam()
     photons = None if open_beam is None else float(open_beam.sum()) * views

@@ -13,8 +13,8 @@ from .operator import Operator
 
 STAGE = "Reconstructing"
 # The values that one call of an engine may hold, and the voxel updates that it may make before progress is reported.
-CHUNK_VALUES = 2**24
-CHUNK_UPDATES = 2e9
+CHUNK_VALUES = 2**25
+CHUNK_UPDATES = 1.5e10
 # Slices, and slices times channels, in one call. More share the work of finding where a voxel projects.
 SLICES, LANES = 128, 1024
 
@@ -39,6 +39,10 @@ def fbp_of_splits(A: Operator, values: Array, splits: Sequence[np.ndarray], prog
             y = part[views].read(values, channels)
             for volume, split in zip(volumes, splits):
                 if len(chosen := split[(split >= views.start) & (split < views.stop)]):
-                    own = y if len(chosen) == y.shape[1] else y[:, chosen - views.start]
+                    own = (
+                        y
+                        if len(chosen) == y.shape[1]
+                        else y.index_select(1, torch.from_numpy(chosen - views.start).to(y.device))
+                    )
                     volume[channels, slab].add_(part[chosen].fbp(own), alpha=len(splits))
     return volumes

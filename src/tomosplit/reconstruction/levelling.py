@@ -31,7 +31,11 @@ class Levelling:
         if np.count_nonzero(self.to_planes) > len(self.to_planes):
             return values.new_tensor(self.to_planes) @ values
         chosen = self.to_planes.argmax(axis=1)
-        return values if len(chosen) == values.shape[-2] == np.ptp(chosen) + 1 else values[..., chosen, :]
+        if len(chosen) == values.shape[-2] == np.ptp(chosen) + 1:
+            return values
+        if values.is_cpu and not values.requires_grad:  # several times faster than torch's indexing
+            return torch.from_numpy(values.numpy().take(chosen, axis=-2))
+        return values[..., chosen, :]
 
     def _unrolled(self, values: Tensor) -> Tensor:
         """A rotation about the axis's place on the source's row, as two shears (Catmull and Smith 1980)."""

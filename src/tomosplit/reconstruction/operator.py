@@ -1,7 +1,7 @@
 """The one operator that every algorithm uses: A(x), A.T(y) and A.fbp(y), on torch tensors."""
 
 import math
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property, lru_cache
 from typing import Self
 
@@ -11,6 +11,7 @@ from torch import Tensor
 
 from ..data import Array, Geometry, Grid
 from ..data.arrays import Box, whole
+from ..execution.compiled import read_in_parallel
 from ..recipe import Filter
 from . import filters
 from .engines.cpu import CpuEngine
@@ -55,6 +56,10 @@ class Operator:
     def fbp(self, y: Tensor) -> Tensor:
         """FBP, or FDK in a cone beam. For some of the views it gives their part of the sum over all."""
         return self._inversion.backproject(y)
+
+    def __getstate__(self) -> dict[str, object]:
+        """Without the cached tensors, which lie on a device that another process may lack."""
+        return {own.name: getattr(self, own.name) for own in fields(self)}
 
     def __getitem__(self, views: np.ndarray | slice) -> Self:
         return replace(self, some_views=self.views[views])
@@ -117,7 +122,8 @@ class Operator:
     def read(self, values: Array, channels: slice = slice(None)) -> Tensor:
         """y, from a sinogram's (channel, view, row, column) values."""
         first, last = self.views.min(), self.views.max()
-        block = values[channels, first : last + 1, self.rows]
+        box = slice(*channels.indices(len(values))[:2]), slice(first, last + 1), self.rows, slice(0, values.shape[3])
+        block = read_in_parallel(values, box, axis=1)
         consecutive = np.array_equal(self.views, np.arange(first, last + 1))
         return self.in_planes(self.tensor(block if consecutive else block[:, self.views - first]))
 

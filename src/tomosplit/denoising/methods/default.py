@@ -1,5 +1,6 @@
 """The default method: decompose, split, train, infer, refine."""
 
+import math
 from dataclasses import asdict
 
 import numpy as np
@@ -11,7 +12,7 @@ from ..job import Job, Outcome, Size
 from ..learning import learn
 from ..networks.inference import infer
 from ..noise2inverse import model_of, training_seconds
-from ..presets import PRESETS
+from ..presets import PRESETS, orientations
 from ..refinement.refining import refine
 from ..schedule import FIRST_STEPS, LAST_STEPS
 from ..spectral.decomposition import decompose
@@ -23,7 +24,7 @@ def denoise(job: Job) -> Outcome:
     basis, sinogram, leftover = decompose(job)
     components = Components.of(job, basis, sinogram)
     learned = learn(job, components)
-    denoised = infer(job, learned.denoiser, components.splits, PRESETS[job.recipe.preset].orientations)
+    denoised = infer(job, learned.denoiser, components.splits, orientations(job.recipe.preset, math.prod(job.A.shape)))
     refined = refine(job, denoised, components, learned.residual, learned.share, leftover)
 
     basis = components.basis
@@ -52,4 +53,4 @@ def denoise(job: Job) -> Outcome:
 def seconds(size: Size, recipe: Recipe) -> float:
     budget = PRESETS[recipe.preset]
     training = training_seconds(round((sum(FIRST_STEPS) + sum(LAST_STEPS) / 2) * budget.steps), recipe)
-    return training + size.fbp_seconds + size.voxels * (1 + budget.orientations) * 5e-7
+    return training + size.fbp_seconds + size.voxels * (1 + orientations(recipe.preset, size.voxels)) * 5e-7

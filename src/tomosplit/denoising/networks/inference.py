@@ -1,5 +1,6 @@
 """Apply a network to a volume of any size, in tiles that give the same values as one pass."""
 
+import copy
 from itertools import product
 from typing import NamedTuple
 
@@ -13,6 +14,7 @@ from ...execution.compiled import CORES, in_parallel
 from ...execution.hardware import is_out_of_memory
 from ...execution.progress import Progress, part_of, silent, track
 from ...execution.workspace import slabs
+from ...reconstruction.engines.choice import torch_device
 from ..job import Job
 from .network import Network
 
@@ -42,6 +44,11 @@ class Denoiser(NamedTuple):
     network: Network
     inputs: np.ndarray
 
+    def __reduce__(self) -> tuple:
+        """A network that is sent to another process goes onto that one's own device."""
+        on_cpu = next(self.network.parameters()).is_cpu
+        return _placed, (copy.deepcopy(self.network).cpu(), self.inputs, "cpu" if on_cpu else "auto")
+
     def __call__(self, splits: Array, slab: slice, orientations: int = 1, progress: Progress = silent) -> np.ndarray:
         """(channel, z, y, x) in a slab of (split, channel, z, y, x) reconstructions."""
         wide, _ = widen(slab, self.network.context, splits.shape[2])
@@ -51,6 +58,10 @@ class Denoiser(NamedTuple):
         reports = [part_of("Denoising", index, len(inputs), progress) for index in range(len(inputs))]
         outputs = [apply(self.network, volume, orientations, progress=own) for volume, own in zip(inputs, reports)]
         return sum(outputs[1:], outputs[0]) / len(outputs)
+
+
+def _placed(network: Network, inputs: np.ndarray, device: str) -> Denoiser:
+    return Denoiser(network.placed(torch_device(device)), inputs)
 
 
 def infer(job: Job, denoiser: Denoiser, splits: Array, orientations: int) -> Array:

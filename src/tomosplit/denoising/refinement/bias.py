@@ -31,8 +31,8 @@ def bias(denoised: np.ndarray, residual: np.ndarray, noise: np.ndarray) -> np.nd
     """What to add to (component, z, y, x) `denoised` values, from their residual and a sample of its noise."""
     total = np.zeros_like(denoised)
     for edge, sigmas in SCALES:
-        means = (block_means(values, edge) for values in (denoised, residual - total, noise))
-        total += enlarged(_bias_of_blocks(*means, edge, sigmas), edge, denoised.shape[1:])
+        kept, lost, chance = (block_means(values, edge) for values in (denoised, residual - total, noise))
+        total += enlarged(_bias_of_blocks(kept, lost, chance, edge, sigmas), edge, denoised.shape[1:])
     return total
 
 

@@ -1,12 +1,14 @@
 """Search a volume at several scales for blobs that stand out from a sample of its noise."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from scipy import ndimage, special
 
 from ...data.arrays import Box, widen
+from ...execution.compiled import in_parallel
 from .filters import binomial, block_means, enlarged
 
 STAGE = "Looking for inclusions"
@@ -15,9 +17,9 @@ LEVELS = 3
 # The chance that noise alone gives a blob anywhere in the volume, at each scale.
 FALSE_ALARMS = 0.01
 # Standard deviations at which a blob's outline is drawn. Lower values take in more of its rim, and more noise.
-OUTLINE = 3.0
+OUTLINE = 2.5
 # A blob may hide a weaker one beside it, so the search is repeated without those found, up to this many times.
-ROUNDS = 4
+ROUNDS = 2
 # In one slab. Each takes some milliseconds, and a spectrum that has more blobs than this belongs in the basis.
 MOST_BLOBS = 1000
 # A component is nearly empty if under this share of its voxels stand out by so many standard deviations.
@@ -26,6 +28,8 @@ SPARSE, STANDING_OUT = 0.01, 4
 WIDEST = 16
 # The noise's level is measured in cubes of this edge and their neighbours. Smaller ones follow it closer, and scatter.
 NOISE_BLOCK = 4
+# From this many voxels, every second one along each axis tells as much about the noise.
+SAMPLED_VOXELS = 2**20
 # Slices that a slab needs beyond its own.
 HALO = 6
 
@@ -46,7 +50,7 @@ class Blob:
     def corner(self) -> tuple[int, ...]:
         return tuple(part.start for part in self.box)
 
-    @property
+    @cached_property
     def is_small(self) -> bool:
         """A wider blob is a region, which the network has learned and the bias correction checks."""
         return bool(np.ptp(np.nonzero(self.weight == 1), axis=1).max() <= WIDEST)
@@ -82,7 +86,7 @@ def find_blobs(residual: np.ndarray, noise: np.ndarray, voxels: int) -> list[Blo
             if len(blobs) < MOST_BLOBS and not taken[around].any():
                 blobs.append(blob := levels[index].outline(scores[index], tuple(at), residual.shape[1:]))
                 within = (slice(None), *blob.box)
-                residual[within] -= blob.weight * blob.shape(residual[within])
+                residual[within] -= blob.weight * (blob.shape(residual[within]) if blob.is_small else residual[within])
                 taken[blob.box] |= blob.weight > 0
     return blobs
 
@@ -107,11 +111,13 @@ class _Level:
         # One scale per channel varies in space, because dense parts starve some channels of photons more than others.
         shape = noise.shape[1:]
         window = (3, 3, 3) if shape[0] > NOISE_BLOCK else (1, 5, 5)
-        variance = ndimage.uniform_filter(block_means(noise**2, NOISE_BLOCK), window, axes=(1, 2, 3)).clip(min=0)
+        variance = ndimage.uniform_filter(block_means(noise, NOISE_BLOCK, power=2), window, axes=(1, 2, 3)).clip(min=0)
         # The level is itself uncertain, so a part of the overall one is added to it.
         level = np.sqrt(variance) + 0.3 * np.sqrt(variance.mean(axis=(1, 2, 3), keepdims=True)) + 1e-30
         self.local = enlarged(level, NOISE_BLOCK, shape)
-        flat = (noise / self.local).reshape(len(noise), -1)
+        stride = 1 + (noise[0].size > SAMPLED_VOXELS)
+        some = np.s_[:, ::stride, ::stride, ::stride]
+        flat = (noise[some] / self.local[some]).reshape(len(noise), -1)
         variances, axes = np.linalg.eigh(flat @ flat.T / flat.shape[1])
         # The basis has taken the noise out of its own directions, and they must not be magnified for it.
         floor = np.median(variances) + 1e-30
@@ -121,7 +127,13 @@ class _Level:
         self.threshold = max(by_theory, 1.1 * float(_power(self.whiten @ flat).max()))
 
     def standardise(self, values: np.ndarray) -> np.ndarray:
-        return np.tensordot(self.whiten, values / self.local, 1)
+        scores = np.empty_like(values)
+
+        def one_slice(z: int) -> None:
+            scores[:, z] = np.tensordot(self.whiten, values[:, z] / self.local[:, z], 1)
+
+        in_parallel(one_slice, range(values.shape[1]))
+        return scores
 
     def peaks(self, scores: np.ndarray) -> list[tuple[Any, ...]]:
         """(power, level, z, y, x) of each local maximum above the threshold."""

@@ -1,5 +1,7 @@
 """Smoothing and resampling of (channel, z, y, x) volumes, fast enough to run over whole scans."""
 
+import math
+
 import numpy as np
 import torch
 from numpy import float32 as f32
@@ -41,21 +43,27 @@ def _five_taps(a: np.ndarray, b: np.ndarray, c: np.ndarray, d: np.ndarray, e: np
         out[x] = a[x] + e[x] + f32(4) * (b[x] + d[x]) + f32(6) * c[x]
 
 
-def block_means(values: np.ndarray, edge: int) -> np.ndarray:
-    """Means over cubes of this edge. Those at the far ends may be smaller."""
+def block_means(values: np.ndarray, edge: int, power: int = 1) -> np.ndarray:
+    """Means of a power of the values, over cubes of this edge. Those at the far ends may be smaller."""
     sizes = [min(edge, length) for length in values.shape[1:]]
-    means = in_parallel(lambda own: avg_pool3d(torch.from_numpy(own)[None], sizes, ceil_mode=True)[0].numpy(), values)
-    return np.stack(means)
+
+    def one(own: np.ndarray) -> np.ndarray:
+        return avg_pool3d(torch.from_numpy(own if power == 1 else own**power)[None], sizes, ceil_mode=True)[0].numpy()
+
+    return np.stack(in_parallel(one, values))
 
 
 def enlarged(means: np.ndarray, edge: int, shape: tuple[int, ...]) -> np.ndarray:
     """Block means, interpolated back onto the (z, y, x) `shape` that they came from."""
+    volumes = np.empty((len(means), *shape), f32)
 
-    def one(own: np.ndarray) -> np.ndarray:
-        planes = interpolate(torch.from_numpy(own)[None], scale_factor=edge, mode="bilinear")[
-            0, :, : shape[1], : shape[2]
-        ]
-        places = ((torch.arange(shape[0]) + 0.5) / edge - 0.5).clamp(0, len(own) - 1)
-        return torch.lerp(planes[places.long()], planes[places.ceil().long()], places.frac()[:, None, None]).numpy()
+    def one(channel: int) -> None:
+        planes = interpolate(torch.from_numpy(means[channel])[None], scale_factor=edge, mode="bilinear")[0].float()
+        planes = planes[:, : shape[1], : shape[2]]
+        for z, place in enumerate(np.clip((np.arange(shape[0]) + 0.5) / edge - 0.5, 0, len(planes) - 1).tolist()):
+            torch.lerp(
+                planes[int(place)], planes[math.ceil(place)], place % 1, out=torch.from_numpy(volumes[channel, z])
+            )
 
-    return np.stack(in_parallel(one, means))
+    in_parallel(one, range(len(means)))
+    return volumes

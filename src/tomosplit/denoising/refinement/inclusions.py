@@ -14,6 +14,7 @@ import numpy as np
 
 from ...data import Array, Inclusion, Sinogram, blocks
 from ...data.arrays import Box, moved
+from ...execution.compiled import in_parallel
 from ...execution.progress import Progress, part_of, track
 from ...execution.workspace import Arrays, slabs
 from ...preparation.noise import view_noise
@@ -27,7 +28,6 @@ from .spectra import GROUPS, Guide, Leftover, channel_groups, missing_spectra
 
 # Components are put back with at least this much detail. More smoothing would spread an edge over its surroundings.
 WIDEST_SIGMA = 2
-EXACT=False
 
 
 class Restored(NamedTuple):
@@ -104,12 +104,13 @@ class Search:
         # The weighted least-squares amounts of the basis in a spectrum.
         amounts = (np.linalg.pinv(basis / channel_noise[:, None]) / channel_noise).astype(np.float32)
         groups = channel_groups(channel_noise)
-        outside = groups - groups @ basis @ amounts
+        outside = (groups - groups @ basis @ amounts).astype(np.float32)
         grouped, noise = (_mixed(outside, volume.data, slab) for volume in (job.plain, job.difference))
         scale = noise[:, ::4].std(axis=(1, 2, 3), keepdims=True) + np.float32(1e-30)
         grouped /= scale
         noise /= scale
-        blobs, found = find_blobs(grouped, noise, self.voxels) + known, {}
+        blobs = find_blobs(grouped, noise, self.voxels) + known
+        found: dict[Blob, Inclusion | None] = {}
         if not blobs:
             return {}
         voxel_noise = channel_noise * np.median(scale.ravel() / np.sqrt(groups**2 @ channel_noise**2))
@@ -117,7 +118,7 @@ class Search:
         box = (moved(around[0], slab.start), *around[1:])
         every_channel = np.array(job.plain[(slice(None), *box)])
         in_basis = np.tensordot(amounts, every_channel, 1)
-        if job.prepared.marks_until_fitted or EXACT:
+        if job.prepared.marks_until_fitted:
             # The logarithm is biased in starved channels, and the leftover of the counts is not.
             assert self.leftover is not None
             every_channel = fbp(job.A.within(box), self.leftover.values, progress)
@@ -151,7 +152,8 @@ def _packed(inclusions: list[Inclusion], blobs: list[Blob], crowded: bool, own: 
     """What lies in a slab's `own` slices, as arrays that a workspace can keep, counted from the volume's start."""
     middles = [[(part.start + part.stop - 1) // 2 for part in blob.box] for blob in blobs]
     places = [[z + first_slice, y, x] for z, y, x in middles if own.start <= z < own.stop]
-    arrays, corners = {"places": np.array(places, int), "crowded": np.array(crowded)}, []
+    arrays = {"places": np.array(places, int), "crowded": np.array(crowded)}
+    corners: list[list[int]] = []
     for inclusion in inclusions:
         z, y, x = inclusion.corner
         weights = inclusion.weights[:, max(0, own.start - z) : max(0, own.stop - z)]
@@ -164,8 +166,11 @@ def _packed(inclusions: list[Inclusion], blobs: list[Blob], crowded: bool, own: 
 def _mixed(matrix: np.ndarray, volume: Array, slab: slice) -> np.ndarray:
     """A matrix applied to the channels, a slice at a time since there may be thousands of them."""
     mixed = np.empty((len(matrix), slab.stop - slab.start, *volume.shape[2:]), np.float32)
-    for index, z in enumerate(range(slab.start, slab.stop)):
-        mixed[:, index] = np.tensordot(matrix, volume[:, z], 1)
+
+    def one_slice(z: int) -> None:
+        mixed[:, z - slab.start] = np.tensordot(matrix, volume[:, z], 1)
+
+    in_parallel(one_slice, range(slab.start, slab.stop))
     return mixed
 
 

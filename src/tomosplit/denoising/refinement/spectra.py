@@ -13,9 +13,9 @@ GROUPS = 16
 # A spectrum in a blob must be this many times as strong as the strongest that its noise gives.
 SIGNIFICANCE = 1.5
 # From this many channels, one that is within so many standard deviations of the median of so many takes that median.
-MANY_CHANNELS, SIGMAS, MEDIAN_OF = 32, 2.5, 3
+MANY_CHANNELS, SIGMAS, MEDIAN_OF = 32, 2.5, 5
 # A channel is drawn halfway to its neighbours at this many times the median channel's variance. Lower rounds edges.
-STARVED = 5
+STARVED = 10
 # A guide is used if its squared contrast, summed over the blob, is this many times the noise's variance.
 CLEAR_GUIDE = 50
 
@@ -86,7 +86,8 @@ def missing_spectra(blob: Blob, guide: Guide, leftover: Leftover) -> Inclusion |
     estimator = probes.T @ np.linalg.pinv(within(measured) @ probes.T)
     errors = leftover.noise[:, None] * (within(leftover.grouped_noise) @ estimator).std(axis=0)
     spectra = _steadied(within(leftover.values) @ estimator, errors + 1e-20)
-    return Inclusion(blob.corner, spectra.astype(np.float32), np.float32(guide.denoise(blob, measured) * blob.weight))
+    shapes = guide.denoise(blob, measured) * blob.weight
+    return Inclusion(blob.corner, spectra.astype(np.float32), shapes.astype(np.float32))
 
 
 def _steadied(spectra: np.ndarray, errors: np.ndarray) -> np.ndarray:

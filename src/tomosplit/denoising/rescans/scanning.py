@@ -106,8 +106,8 @@ def _miniature(A: Operator) -> Operator:
         angles = arc_start(real) + np.arange(count) * real.span_deg / count
     columns = math.ceil(size * zoom * math.hypot(1, size * zoom * real.convergence / scale)) + 4
     offset = (real.axis_column - (columns - 1) / 2) % 1
-    distances = (mm if mm is None else mm * scale for mm in (real.source_axis_mm, real.axis_detector_mm))
-    geometry = Geometry(angles, 1, columns, real.pixel_mm, *distances, axis_offset=offset)
+    source, detector = (mm if mm is None else mm * scale for mm in (real.source_axis_mm, real.axis_detector_mm))
+    geometry = Geometry(angles, 1, columns, real.pixel_mm, source, detector, axis_offset=offset)
     return replace(A, geometry=geometry, grid=Grid(size, 1, A.grid.voxel_mm))
 
 

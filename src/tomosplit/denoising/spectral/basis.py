@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from ...data import Sinogram, blocks
-from ...execution.compiled import in_parallel
+from ...execution.compiled import CORES, in_parallel
 from ...execution.progress import Progress, Update, track
 from .poisson import GROUP_VALUES, fit_rays
 
@@ -83,18 +83,23 @@ def _sample_cells(sinogram: Sinogram, rng: np.random.Generator, progress: Progre
     bands = np.unique(np.linspace(0, counts_of[1] - 1, min(counts_of[1], 24)).round().astype(int))
     per_band = min(counts_of[0] * counts_of[2], -(-wanted // len(bands)))
     order = sinogram.geometry.angle_order
-    counts, photons = [], []
-    for band in track(bands.tolist(), STAGE, lambda update: progress(Update(STAGE, 0))):
-        first_view, first_column = np.divmod(rng.permutation(counts_of[0] * counts_of[2])[:per_band], counts_of[2])
-        half, pair, row, column = np.indices((2, pairs, height, width)).reshape(4, 2, -1)
-        view = order[first_view[:, None, None] * 2 * pairs + 2 * pair + half]
-        column = first_column[:, None, None] * width + column
-        within = slice(band * height, (band + 1) * height)
-        photons.append(sinogram.counts.open_beam[:, within][:, row, column])
-        counts.append(sinogram.counts.transmission[:, :, within][:, view, row, column].clip(min=0) * photons[-1])
-    return _Cells(
-        *(torch.from_numpy(np.concatenate(parts, axis=1)).float().contiguous() for parts in (counts, photons))
-    )
+    half, pair, row, column = np.indices((2, pairs, height, width)).reshape(4, 2, -1)
+    counts, photons = np.empty((2, channels, len(bands), per_band, *half.shape), np.float32)
+    chosen = [rng.permutation(counts_of[0] * counts_of[2])[:per_band, None, None] for _ in bands]
+
+    def sample(index: int) -> None:
+        assert sinogram.counts is not None
+        first_view, first_column = np.divmod(chosen[index], counts_of[2])
+        within = slice(bands[index] * height, (bands[index] + 1) * height)
+        pixel = row * columns + first_column * width + column
+        ray = order[first_view * 2 * pairs + 2 * pair + half] * height * columns + pixel
+        photons[:, index] = sinogram.counts.open_beam[:, within].reshape(channels, -1).take(pixel, axis=1)
+        transmission = sinogram.counts.transmission[:, :, within].reshape(channels, -1).take(ray, axis=1)
+        counts[:, index] = transmission.clip(min=0) * photons[:, index]
+
+    for some in track(blocks(len(bands), CORES), STAGE, lambda update: progress(Update(STAGE, 0))):
+        in_parallel(sample, range(some.start, some.stop))
+    return _Cells(*(torch.from_numpy(values).flatten(1, 2) for values in (counts, photons)))
 
 
 def _refine(cells: _Cells, basis: Tensor, root: Tensor) -> tuple[Tensor, Tensor, bool]:

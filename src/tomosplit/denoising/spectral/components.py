@@ -7,10 +7,11 @@ import torch
 
 from ...data import LazyArray, PhotonCounts, Sinogram, blocks
 from ...data.arrays import Box
-from ...execution.compiled import in_parallel
+from ...execution.compiled import PIECE_VALUES, in_parallel
 from ...execution.progress import Progress, Update
 from ...execution.workspace import SLAB_VALUES, Workspace
 from ...preparation.noise import effective_photons, sample_rows
+from ...reconstruction.engines.choice import torch_device
 from .poisson import GROUP_VALUES, fit_rays
 
 STAGE = "Fitting the rays"
@@ -37,25 +38,33 @@ def as_counts(sinogram: Sinogram) -> tuple[Sinogram, float]:
 
 
 def fit_components(
-    sinogram: Sinogram, basis: np.ndarray, device: torch.device, workspace: Workspace, progress: Progress
+    sinogram: Sinogram, basis: np.ndarray, device_name: str, workspace: Workspace, progress: Progress
 ) -> Sinogram:
     """The line integrals of each component."""
     channels, views, rows, columns = sinogram.values.shape
-    group = GROUP_VALUES if device.type == "cpu" else SLAB_VALUES
 
     def fit(band: slice, report: Progress) -> np.ndarray:
         assert sinogram.counts is not None
+        device = torch_device(device_name)
+        group = GROUP_VALUES if device.type == "cpu" else SLAB_VALUES
         spectra = torch.from_numpy(basis).float().to(device)
         photons = torch.from_numpy(np.array(sinogram.counts.open_beam[:, None, band], np.float32)).to(device)
-        counts = torch.from_numpy(sinogram.counts.transmission[:, :, band]).to(device).clamp(min=0).mul_(photons)
+        transmission = sinogram.counts.transmission
 
         def amounts(part: slice) -> torch.Tensor:
-            return fit_rays(counts[:, part].flatten(1), photons.expand_as(counts[:, part]).flatten(1), spectra).amounts
+            counts = torch.from_numpy(transmission[:, part, band]).to(device).clamp(min=0).mul_(photons)
+            pieces = counts.split(max(1, group // photons.numel()), dim=1)
+            fits = (fit_rays(own.flatten(1), photons.expand_as(own).flatten(1), spectra) for own in pieces)
+            return torch.cat([own.amounts for own in fits], dim=1)
 
         report(Update(STAGE, 0))
-        parts = blocks(views, group / photons.numel())
-        fitted = in_parallel(amounts, parts) if counts.is_cpu else [amounts(part) for part in parts]
-        return torch.cat(fitted, dim=1).view(-1, *counts.shape[1:]).cpu().numpy()
+        on_cores = device.type == "cpu"
+        fitted = (
+            in_parallel(amounts, blocks(views, PIECE_VALUES / photons.numel()))
+            if on_cores
+            else [amounts(slice(0, views))]
+        )
+        return torch.cat(fitted, dim=1).view(-1, views, *photons.shape[2:]).cpu().numpy()
 
     shape, bands = (basis.shape[1], views, rows, columns), blocks(rows, SLAB_VALUES / (channels * views * columns))
     return sinogram.with_values(workspace.fill("components", shape, bands, fit, STAGE, progress, axis=2))

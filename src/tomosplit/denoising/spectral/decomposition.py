@@ -6,7 +6,6 @@ from typing import NamedTuple
 import numpy as np
 
 from ...data import Array, LazyArray, PhotonCounts, Sinogram
-from ...reconstruction.engines.choice import torch_device
 from ..job import Job
 from ..networks.model import refuse
 from .basis import explains, find_basis
@@ -41,8 +40,7 @@ def decompose(job: Job) -> Decomposed:
         )
         basis = np.zeros((channels, found["basis"].shape[1]), np.float32)
         basis[lit] = found["basis"]
-    device = torch_device(job.recipe.device)
-    components = fit_components(_only(counted, lit), basis[lit], device, job.workspace, job.progress)
+    components = fit_components(_only(counted, lit), basis[lit], job.recipe.device, job.workspace, job.progress)
     left = leftover(counted, basis, components).values
     scaled = left if factor == 1 else LazyArray(left.shape, lambda box: left[box] / np.float32(factor))
     return Decomposed(basis / np.float32(factor), components, sinogram.with_values(scaled))

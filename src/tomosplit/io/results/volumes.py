@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from ...data import Result, Volume
+from ...data.arrays import whole
+from ...execution.compiled import read_in_parallel
 from ...execution.progress import Progress, part_of, track
 from ...execution.workspace import slabs
 
@@ -47,4 +49,4 @@ def _even_part(length: int, most: int) -> int:
 
 def each_slab(volume: Volume, progress: Progress) -> Iterator[tuple[slice, Any]]:
     for slab in track(slabs((4, *volume.shape)), "Writing", progress):
-        yield slab, volume[:, slab]
+        yield slab, read_in_parallel(volume.data, (slice(0, len(volume.data)), slab, *whole(volume.shape)[2:]), axis=1)

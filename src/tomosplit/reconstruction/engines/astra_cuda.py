@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from .choice import engine_elsewhere
 from .engine import Rays
 
 
@@ -30,6 +31,9 @@ class AstraEngine:
     def __init__(self, index: int = 0):
         # ASTRA reads tensors where they lie, through DLPack. Beside a torch without CUDA that is the host.
         self.index, self.device = index, torch.device(f"cuda:{index}" if torch.cuda.is_available() else "cpu")
+
+    def __reduce__(self) -> tuple:
+        return engine_elsewhere, (True,)
 
     def backproject(self, projections: Tensor, rays: Rays) -> Tensor:
         import astra

@@ -17,11 +17,16 @@ import torch
 from platformdirs import user_cache_path
 
 from ...errors import InputError
-from ...execution.hardware import may_have_gpu
+from ...execution.hardware import has_nvidia_driver, may_have_gpu
 from .cpu import CpuEngine
 from .engine import Engine
 
+# A trial takes some seconds. One that takes this long has met a driver that hangs.
 TRIAL_SECONDS = 120
+CPU_ONLY_TORCH = (
+    "This machine has an NVIDIA card, but its torch is built for the CPU alone, as PyPI's is on Windows, so training "
+    "does not use the card. Uninstall torch, and install a CUDA build as pytorch.org/get-started shows."
+)
 
 
 class Trial(NamedTuple):
@@ -67,7 +72,13 @@ def choose_engine(device: str, ordinary: bool = True) -> Engine:
 
 def refusals(device: str) -> list[str]:
     """Why a GPU that is there is not used."""
-    return [f"{v.engine} on {v.device} was not used: {v.reason}" for v in trials(device) if v.device and not v.passed]
+    failed = [f"{v.engine} on {v.device} was not used: {v.reason}" for v in trials(device) if v.device and not v.passed]
+    return failed + [CPU_ONLY_TORCH] * (device == "auto" and torch.version.cuda is None and has_nvidia_driver())
+
+
+def engine_elsewhere(ordinary: bool) -> Engine:
+    """What a GPU engine turns into when it is sent to another process, which may have another GPU or none."""
+    return choose_engine("auto", ordinary)
 
 
 def _cache_file(engine: str, device: str) -> Path:
@@ -108,11 +119,21 @@ def trial(engine: str, device: str) -> Trial:
     return outcome
 
 
+@cache
+def _can_train(gpu: torch.device) -> bool:
+    """Training needs none of what the projector's trial tests, so it has this small one of its own."""
+    try:
+        weight = torch.ones(1, 1, 3, 3, device=gpu, requires_grad=True)
+        return float(torch.autograd.grad(torch.nn.functional.conv2d(weight, weight).sum(), weight)[0].sum()) == 18
+    except RuntimeError:
+        return False
+
+
 def torch_device(name: str) -> torch.device:
     """The named device, or for "auto" the GPU if there is one that works."""
     gpu = torch.accelerator.current_accelerator(check_available=True)
     if name == "auto":
-        return gpu if gpu and trial("torch", name).passed else torch.device("cpu")
+        return gpu if gpu and _can_train(gpu) else torch.device("cpu")
     device = torch.device(name)
     if device.type != "cpu" and not (
         gpu and gpu.type == device.type and (device.index or 0) < torch.accelerator.device_count()

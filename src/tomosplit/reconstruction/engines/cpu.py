@@ -20,6 +20,8 @@ from .engine import Rays
 TILE = 8
 # Views that are summed in registers at once, and that one core projects at a time.
 VIEWS = 8
+# With fewer lanes than this, most of a vector would be empty.
+FEW_LANES = 3
 # Planes are counted in whole numbers of this many binary places, which rounds down with one shift.
 PLACES = 32
 
@@ -43,6 +45,8 @@ class CpuEngine:
     def backproject(self, projections: Tensor, rays: Rays) -> Tensor:
         _, samples, planes, channels = projections.shape
         cos, sin, beam, slices = *_directions(rays), _beam(rays), len(rays.zs)
+        if not beam.oblique and planes * channels < FEW_LANES:
+            return torch.from_numpy(_few_lanes(projections.permute(3, 2, 0, 1).contiguous().numpy(), rays))
         levels, margin = _levels(slices, channels), _whole_vectors((planes + slices) * channels)
         data = zeros(projections.numel() + 2 * margin)
         data[margin:-margin].reshape(projections.shape)[:] = projections.numpy()
@@ -86,6 +90,20 @@ class CpuEngine:
         return projections
 
 
+def _few_lanes(lines: np.ndarray, rays: Rays) -> np.ndarray:
+    """Backproject (channel, plane, view, sample) lines one by one."""
+    volume = np.zeros((*lines.shape[:2], len(rays.ys), len(rays.xs)), f32)
+    cos, sin, beam = *_directions(rays), _beam(rays)
+
+    def band(rows: slice) -> None:
+        xs, ys = (own.astype(f32).ravel() for own in np.meshgrid(rays.xs, rays.ys[rows]))
+        for index in np.ndindex(*lines.shape[:2]):
+            _gather_one(lines[index], cos, sin, xs, ys, beam, volume[index][rows].ravel())
+
+    in_parallel(band, blocks(len(rays.ys), TILE**3 / len(rays.xs)))
+    return volume
+
+
 def _directions(rays: Rays) -> tuple[np.ndarray, np.ndarray]:
     return np.cos(rays.angles).astype(f32), np.sin(rays.angles).astype(f32)
 
@@ -111,14 +129,14 @@ def _columns(xs: np.ndarray, ys: np.ndarray) -> np.ndarray:
 
 @compiled
 def _swap(volume: np.ndarray, first_row: int, columns: np.ndarray, into_columns: bool) -> None:
-    """Copy between a band of a (channel, z, y, x) volume and its (x, y, lane) columns, a cache line at a time."""
+    """Copy between a band of a (channel, z, y, x) volume and its (x, y, lane) columns, a few columns at a time."""
     channels, slices, _, width = volume.shape
     for y in range(columns.shape[1]):
-        for left in range(0, width, WIDTH):
+        for left in range(0, width, TILE):
             for z in range(slices):
                 for channel in range(channels):
                     lane, row = np.uint64(z * channels + channel), volume[channel, z, first_row + y]
-                    for x in range(np.uint64(left), np.uint64(min(left + WIDTH, width))):
+                    for x in range(np.uint64(left), np.uint64(min(left + TILE, width))):
                         if into_columns:
                             columns[x, y, lane] = row[x]
                         else:
@@ -138,10 +156,24 @@ def _meet(
         position = beam.axis_sample + beam.samples_per_voxel * m * (xs[column] * cos + ys[column] * sin)
         weight = m * (m if beam.power > 1 else f32(1)) * (m if beam.power > 2 else f32(1))
         lefts[column] = np.int32(position) + np.int32(first)
-        far[column] = weight * (position - np.floor(position))
+        far[column] = weight * (position - f32(np.int32(position)))
         near[column] = weight - far[column]
         offset[column] = beam.axis_plane + m * (beam.bottom + beam.lean * depth)
         slope[column] = m - f32(1)
+
+
+@compiled
+def _gather_one(
+    lines: np.ndarray, cos: np.ndarray, sin: np.ndarray, xs: np.ndarray, ys: np.ndarray, beam: _Beam, sums: np.ndarray
+) -> None:
+    """Add (view, sample) data to voxels. Indices are unsigned, or numba would test each for a negative value."""
+    lefts, met = np.zeros(len(xs), np.uint32), np.zeros((4, len(xs)), f32)
+    for view in range(len(cos)):
+        _meet(xs, ys, cos[view], sin[view], beam, 0, lefts, met)
+        line, near, far = lines[view], met[0], met[1]
+        for voxel in range(len(xs)):
+            left = np.uint64(lefts[voxel])
+            sums[voxel] += near[voxel] * line[left] + far[voxel] * line[left + np.uint64(1)]
 
 
 @compiled
@@ -177,29 +209,38 @@ def _gather_oblique(
 ) -> None:  # fmt: skip
     """The same where slice k meets plane k + offset + slope k. Over long runs of lanes the whole part of that shift
     stays the same, so that their planes follow each other in memory."""
+    lefts, met = np.zeros((VIEWS // 2, TILE**2), np.int32), np.zeros((VIEWS // 2, 4, TILE**2), f32)
     lanes, top = len(slices), slices[-1]
-    lefts, met = np.zeros(TILE**2, np.int32), np.zeros((4, TILE**2), f32)
     for first in range(0, len(xs), TILE**2):
         tile_xs, tile_ys = xs[first : first + TILE**2], ys[first : first + TILE**2]
-        for view in range(len(cos)):
-            _meet(tile_xs, tile_ys, cos[view], sin[view], beam, view * samples, lefts, met)
-            for column in range(len(tile_xs)):
-                near, far, offset, slope = met[0, column], met[1, column], met[2, column], met[3, column]
-                step, per_shift = 1 if slope > 0 else -1, f32(1) / max(abs(slope), f32(1e-6))
-                shift, start, target = int(np.floor(offset)), 0, (first + column) * lanes
-                # The slice at which the shift next changes.
-                turn = (f32(shift + (slope > 0)) - offset) * f32(step) * per_shift
-                while start < lanes:
-                    stop = lanes if turn >= top else (int(turn) + 1) * channels
-                    source = lefts[column] * across + shift * channels
-                    for lane in range(start & -WIDTH, stop, WIDTH):
-                        at, own = source + lane, between(start - lane, stop - lane)
-                        below = repeated(near) * load(data, at) + repeated(far) * load(data, at + across)
-                        at += channels
-                        above = repeated(near) * load(data, at) + repeated(far) * load(data, at + across)
-                        height = repeated(offset - f32(shift)) + repeated(slope) * load(slices, lane)
-                        store(sums, target + lane, load(sums, target + lane) + own * (below + height * (above - below)))
-                    shift, start, turn = shift + step, stop, turn + per_shift
+        for views in range(0, len(cos), len(met)):
+            count = min(len(met), len(cos) - views)
+            for k in range(count):
+                _meet(tile_xs, tile_ys, cos[views + k], sin[views + k], beam, (views + k) * samples, lefts[k], met[k])
+            for column in range(np.uint64(len(tile_xs))):
+                target = (first + np.int64(column)) * lanes
+                for view in range(np.uint64(count)):
+                    near, far = repeated(met[view, 0, column]), repeated(met[view, 1, column])
+                    offset, slope = met[view, 2, column], met[view, 3, column]
+                    step, per_shift = 1 if slope > 0 else -1, f32(1) / max(abs(slope), f32(1e-6))
+                    shift, start = int(np.floor(offset)), 0
+                    # The slice at which the shift next changes.
+                    turn = (f32(shift + (slope > 0)) - offset) * f32(step) * per_shift
+                    while start < lanes:
+                        stop = lanes if turn >= top else (int(turn) + 1) * channels
+                        source, fraction = (
+                            lefts[view, column] * across + shift * channels,
+                            repeated(offset - f32(shift)),
+                        )
+                        for lane in range(start & -WIDTH, stop, WIDTH):
+                            at = source + lane
+                            below = near * load(data, at) + far * load(data, at + across)
+                            above = near * load(data, at + channels) + far * load(data, at + channels + across)
+                            value = below + (fraction + repeated(slope) * load(slices, lane)) * (above - below)
+                            if lane < start or lane + WIDTH > stop:
+                                value = value * between(start - lane, stop - lane)
+                            store(sums, target + lane, load(sums, target + lane) + value)
+                        shift, start, turn = shift + step, stop, turn + per_shift
 
 
 @compiled

@@ -6,6 +6,7 @@ from torch import Tensor
 from torch.nn.functional import grid_sample
 
 from ...data import blocks
+from .choice import engine_elsewhere
 from .engine import Rays
 
 # Samples gathered at once. Each takes some tens of bytes on the way.
@@ -15,6 +16,9 @@ CHUNK_VALUES = 2**24
 class TorchEngine:
     def __init__(self, device: str):
         self.device, self.name = torch.device(device), f"torch ({device})"
+
+    def __reduce__(self) -> tuple:
+        return (TorchEngine, ("cpu",)) if self.device.type == "cpu" else (engine_elsewhere, (False,))
 
     def backproject(self, projections: Tensor, rays: Rays) -> Tensor:
         _, _, _, channels = projections.shape
