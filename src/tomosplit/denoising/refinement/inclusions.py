@@ -136,8 +136,8 @@ class Search:
         return found
 
 
-def restored(search: Search) -> Restored:
-    job, channels = search.job, max(len(search.denoised), min(GROUPS, len(search.job.noise)))
+def restored(search: Search, job: Job) -> Restored:
+    channels = max(len(search.denoised), min(GROUPS, len(job.noise)))
     parts = slabs((2 * channels, *search.denoised.shape[1:]), 4 * HALO)
     inclusions, places, crowded = [], [], False
     for found in job.workspace.map("inclusions", parts, search, STAGE, job.progress):

@@ -1,12 +1,13 @@
 """Put back, slab by slab, what the residual shows that the network should not have removed."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from ...data import Array, Inclusion, Sinogram
-from ...execution.progress import Progress
-from ...execution.workspace import slabs
+from ...execution.progress import Progress, silent
+from ...execution.workspace import Workspace, slabs
 from ..job import Job
 from ..spectral.whitening import Components
 from ..splits import mean_and_noise
@@ -44,7 +45,9 @@ def refine(
 
     parts = slabs((2, *splits.shape), 4 * HALO)
     values = job.workspace.fill("refined", denoised.shape, parts, corrected, STAGE, job.progress)
-    found = restored(Search(job, values, components, residual, leftover)) if recipe.inclusions else None
+    # The search may travel to a cluster, where the run's own workspace and callback cannot follow.
+    search = Search(replace(job, workspace=Workspace(), progress=silent), values, components, residual, leftover)
+    found = restored(search, job) if recipe.inclusions else None
     sentences = [
         *["The network's change was scaled back as far as held-out views required."] * bool(share.any()),
         *["Significant mean residuals in homogeneous regions were added back."] * recipe.bias_correction,
