@@ -16,6 +16,12 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        item.add_marker(pytest.mark.xdist_group("screen" if item.path.parent.name == "gui" else item.path.stem))
+
+
 @pytest.fixture(scope="session")
 def phantom():
     from tomosplit.simulation import specimen

@@ -69,7 +69,7 @@ def test_the_block_networks_gain(noisy, method):
 def test_training_in_bfloat16_learns_as_much(noisy, monkeypatch):
     losses = []
     for mixed in (False, True):
-        monkeypatch.setattr("tomosplit.denoising.training.loop.has_bfloat16", lambda device, mixed=mixed: mixed)
+        monkeypatch.setattr("tomosplit.denoising.networks.network.has_bfloat16", lambda device, mixed=mixed: mixed)
         history = tomosplit.denoise(noisy, method="block-unet", steps=6).diagnostics["attenuation"]["history"]
         losses.append(history["loss"][-1])
     assert losses[1] != losses[0]

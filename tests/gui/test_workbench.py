@@ -38,7 +38,10 @@ def test_from_open_to_export_the_dock_equals_python(user, scan_file, result, tmp
         user.qtbot.wait(50)
         assert (fbp.visible, user.viewer.dims.ndisplay) == (
             view in ("FBP", "Side by side"),
-            3 if view in LAYOUTS[4:] else 2,
+            3 if view in ("3D", "Energy cube") else 2,
+        )
+        assert (view == "Uncertainty") == any(
+            own.visible and "standard error" in own.name for own in user.viewer.layers
         )
 
     user.tab("Export")

@@ -10,10 +10,12 @@ import numpy as np
 import pytest
 import safetensors.numpy
 import tifffile
+import torch
 from helpers import rms, values
 
 import tomosplit
 from tomosplit import Cancelled, Channels, InputError
+from tomosplit.denoising.networks.model import load_models
 from tomosplit.io import load_recipe
 from tomosplit.io.text.rois import to_records
 from tomosplit.reports.exporting import export
@@ -172,7 +174,12 @@ def test_version_1_scans_recipes_models_and_rois_open():
     scan, recipe = tomosplit.load(STORED / "scan-1.h5"), load_recipe(STORED / "recipe-1.json")
     applied = tomosplit.denoise(scan, recipe, model=str(STORED / "model-1.safetensors"), steps=0)
     stored = tomosplit.load_result(STORED / "result-1.h5")
-    assert rms(values(applied) - values(stored)) < 0.2 * rms(stored.plain["attenuation"][:] - values(stored))
+    # The network gives what it gave when it was stored. The refinements that follow it are today's.
+    network = load_models(STORED / "model-1.safetensors")["attenuation"].network
+    probe = 3 * torch.arange(network.channels * network.depth * 64.0).sin().view(1, -1, network.depth, 8, 8)
+    change = (network(probe) - probe[:, :, network.context, None])[0, 0, 0, 3, 2:6]
+    assert change.tolist() == pytest.approx([-0.2714, -0.2706, -0.1908, -0.1219], abs=0.03)
+    assert rms(values(applied) - values(stored)) < 0.5 * rms(stored.plain["attenuation"][:] - values(stored))
     weights = safetensors.numpy.load(applied.model)
     for name, expected in safetensors.numpy.load_file(STORED / "model-1.safetensors").items():
         np.testing.assert_allclose(weights[name], expected, rtol=1e-3, atol=1e-6)

@@ -9,7 +9,7 @@ from helpers import DISCS, counted_scan, fan, harm, line_integrals, parallel, ra
 import tomosplit
 from tomosplit import InputError, Roi
 from tomosplit.pipeline import prepare
-from tomosplit.simulation import Ellipsoid, meat, specimen
+from tomosplit.simulation import Ellipsoid, meat, rods, specimen
 from tomosplit.simulation.ellipsoids import ROD_MM
 
 GEOMETRY = fan(turn(120), rows=6, offset=1.3)
@@ -214,3 +214,19 @@ def test_pixels_that_fail_at_times_are_filled(clean, where, kind):
     data[(..., *where)] = wrong[(..., *where)]
     faulty = replace(clean, data=data)
     assert harm(faulty, clean) < 0.3 * harm(faulty, clean, bad_pixels=False)
+
+
+@pytest.mark.parametrize("share", [0.15, 0.35])
+def test_detector_lag_is_undone(share):
+    scan = counted_scan(parallel(turn(180, 180), rows=6), photons=300)
+    frames = scan.data.astype(np.float32)
+    for view in range(1, 180):
+        frames[:, view] += share * (frames[:, view - 1] - frames[:, view])
+    lagging = replace(scan, data=frames)
+    assert prepare(lagging).fitted["lag_share"] == pytest.approx(share, abs=0.03)
+    assert harm(lagging, scan) < 0.3 * harm(lagging, scan, lag=False)
+
+
+@pytest.mark.parametrize("dose", [1, 100, 1e4])
+def test_sharp_edges_at_a_high_dose_are_no_lag(dose):
+    assert "lag" not in prepare(rods(columns=96, views=120, channels=16).scan(dose)).fitted

@@ -15,7 +15,7 @@ STAGE = "Looking for inclusions"
 # Scales of 1, 2 and 4 voxels are searched. Anything larger has enough voxels to enter the basis and teach the network.
 LEVELS = 3
 # The chance that noise alone gives a blob anywhere in the volume, at each scale.
-FALSE_ALARMS = 0.01
+FALSE_ALARMS = 0.001
 # Standard deviations at which a blob's outline is drawn. Lower values take in more of its rim, and more noise.
 OUTLINE = 2.5
 # A blob may hide a weaker one beside it, so the search is repeated without those found, up to this many times.
@@ -124,7 +124,7 @@ class _Level:
         self.whiten = (axes / np.sqrt(np.maximum(variances, floor))).T.astype(np.float32)
         by_theory = special.chdtri(len(noise), FALSE_ALARMS / voxels)
         # Real noise has longer tails than theory's, and its sample shows how long.
-        self.threshold = max(by_theory, 1.1 * float(_power(self.whiten @ flat).max()))
+        self.threshold = max(by_theory, 1.3 * float(_power(self.whiten @ flat).max()))
 
     def standardise(self, values: np.ndarray) -> np.ndarray:
         scores = np.empty_like(values)

@@ -10,8 +10,9 @@ from .blobs import Blob, smoothed
 
 # Channels are pooled into this many groups for the search, which still resolves an absorption edge.
 GROUPS = 16
-# A spectrum in a blob must be this many times as strong as the strongest that its noise gives.
-SIGNIFICANCE = 1.5
+# A spectrum in a blob must be this many times as strong as the strongest that its noise gives. A wide
+# blob spreads the spectrum's noise over many voxels, and must be clearer to be worth that.
+SIGNIFICANCE, WIDE_SIGNIFICANCE = 1.5, 3.0
 # From this many channels, one that is within so many standard deviations of the median of so many takes that median.
 MANY_CHANNELS, SIGMAS, MEDIAN_OF = 32, 2.5, 5
 # A channel is drawn halfway to its neighbours at this many times the median channel's variance. Lower rounds edges.
@@ -76,7 +77,8 @@ def missing_spectra(blob: Blob, guide: Guide, leftover: Leftover) -> Inclusion |
 
     smooth, smooth_noise = (within(smoothed(own, blob.sigma)) for own in (leftover.grouped, leftover.grouped_noise))
     directions, strengths, _ = np.linalg.svd(smooth, full_matrices=False)
-    rank = max(blob.is_small, int(np.sum(strengths > SIGNIFICANCE * np.linalg.norm(smooth_noise, 2))))
+    least = (SIGNIFICANCE if blob.is_small else WIDE_SIGNIFICANCE) * np.linalg.norm(smooth_noise, 2)
+    rank = max(blob.is_small, int(np.sum(strengths > least)))
     if not rank:
         return None
     directions = directions[:, : int(rank)].T
