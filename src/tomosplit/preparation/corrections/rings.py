@@ -61,10 +61,11 @@ def rings(sinogram: Sinogram, context: Context) -> Corrected[Sinogram] | None:
     offsets[sinogram.channel_weights() == 0] = 0
     if not offsets.any():
         return None
-    steady = sinogram.minus(offsets)
-    if (drift := _drift(pooled, geometry)) is not None:
-        steady = _less_drift(steady, drift)
-    return Corrected(steady, f"Rings were removed from {contrast_title(sinogram.contrast)}.")
+    steady, note = sinogram.minus(offsets), f"Rings were removed from {contrast_title(sinogram.contrast)}."
+    if (drift := _drift(pooled, geometry)) is None:
+        return Corrected(steady, note)
+    sentence = "Rings were suppressed by subtracting from each pixel a fitted offset that changed linearly with angle."
+    return Corrected(_less_drift(steady, drift), note, sentence=sentence)
 
 
 def _progress(count: int) -> np.ndarray:
