@@ -1,45 +1,34 @@
-"""The default method against a known truth."""
-
-from dataclasses import replace
+"""The default method and its peer, joint TV on the same components, against a known truth."""
 
 import numpy as np
-from common import grid_of, main, row, table, timed
+from common import grid_of, main, row, table
 
 import tomosplit
 from tomosplit.analysis.quality import image_quality, per_channel
 from tomosplit.simulation import meat, paper_phantom, specimen
 
 
-def score(name, phantom, scan):
-    result, seconds = timed(tomosplit.denoise, scan, **grid_of(phantom))
-    clean, truths = tomosplit.reconstruct(phantom.scan(1e4), **grid_of(phantom)), phantom.truth()
+def psnr(volume, true):
+    return f"{np.nanmean(per_channel(image_quality(volume, true))['PSNR']):.1f}"
+
+
+def score(name, phantom, dose=1.0):
+    scan, truths = phantom.scan(dose), phantom.truth()
+    result, peer = (tomosplit.denoise(scan, method=method, **grid_of(phantom)) for method in ("auto", "joint-tv"))
     for contrast, true in (truths if isinstance(truths, dict) else {"attenuation": truths}).items():
-        before, after = (per_channel(image_quality(volumes[contrast], true)) for volumes in (result.plain, result))
-        error = np.sqrt(np.mean((result[contrast][:] - clean[contrast][:]) ** 2, axis=(1, 2, 3)))
+        error = np.sqrt(np.mean((result[contrast][:] - true[:]) ** 2, axis=(1, 2, 3)))
         misjudged = np.median(20 * np.log10(result.diagnostics[contrast]["error"] / error))
-        pairs = (
-            f"{np.nanmean(before[key]):.{digits}f} → {np.nanmean(after[key]):.{digits}f}"
-            for key, digits in (("PSNR", 1), ("SSIM", 3), ("EPRa", 2), ("EPRr", 2))
-        )
-        row(name + f", {contrast.replace('_', ' ')}" * (len(result) > 1), *pairs, f"{misjudged:+.1f}", f"{seconds:.0f}")
+        scores = (psnr(volumes[contrast], true) for volumes in (result.plain, peer, result))
+        row(name + f", {contrast.replace('_', ' ')}" * (len(result) > 1), *scores, f"{misjudged:+.1f}")
 
 
 def default():
-    table(
-        "FBP → default method", "Scan", "PSNR (dB)", "SSIM", "EPRa", "EPRr", "Estimated less true error (dB)", "Seconds"
-    )
-    for number in (1, 2):
-        score(f"phantom {number}", phantom := paper_phantom(number), phantom.scan())
-    phantom = specimen()
-    scan = phantom.scan()
-    score("specimen", phantom, scan)
-    logs = -np.log(np.maximum(scan.data, 0.5) / scan.flat)
-    score(
-        "specimen, as line integrals",
-        phantom,
-        replace(scan, data=logs.astype(np.float32), flat=None, quantity="line_integral"),
-    )
-    score("meat", phantom := meat(), phantom.scan())
+    table("PSNR in dB", "Scan", "FBP", "joint-tv", "auto", "Stated less true error")
+    score("phantom 1", paper_phantom(1))
+    score("phantom 2", paper_phantom(2))
+    score("specimen", specimen(rows=16))
+    score("specimen, 24 views", specimen(rows=16, views=24), dose=5)
+    score("meat", meat(rows=8))
 
 
 if __name__ == "__main__":

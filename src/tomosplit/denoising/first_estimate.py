@@ -13,9 +13,10 @@ from ..execution.progress import Progress
 from .held_out import measured
 from .iterative.filtered import joint_tv
 from .networks.inference import Denoiser
+from .refinement.bias import bias
 from .rescans.scanning import Rescanner
 from .spectral.whitening import Components
-from .splits import views_needed
+from .splits import mean_and_noise, views_needed
 
 # A scan has few views if it has under this share of those that sample it fully, and if in some component noise makes
 # up less than this share of the variance of the splits' difference, so that streaks make up the rest.
@@ -41,12 +42,18 @@ def has_few_views(components: Components, rescanner: Rescanner) -> bool:
 def by_network(denoiser: Denoiser, splits: Array, rng: np.random.Generator) -> FirstEstimate:
     shape, network = splits.shape[2:], copy.deepcopy(denoiser.network)
     if math.prod(shape) <= MOST_VOXELS:
-        return FirstEstimate([denoiser(splits, slice(0, shape[0]))], Denoiser(network, denoiser.inputs))
+        return FirstEstimate([_unbiased(denoiser, splits, slice(0, shape[0]))], Denoiser(network, denoiser.inputs))
     pieces = []
     for box in _boxes(splits, rng):
         wide, inner = widen(box[0], network.context, shape[0])
-        pieces.append(denoiser(splits[(slice(None), slice(None), wide, *box[1:])], inner))
+        pieces.append(_unbiased(denoiser, splits[(slice(None), slice(None), wide, *box[1:])], inner))
     return FirstEstimate(pieces, Denoiser(network, denoiser.inputs))
+
+
+def _unbiased(denoiser: Denoiser, splits: Array, slab: slice) -> np.ndarray:
+    """A stand-in with a wrong level would teach the network to draw regions towards that level."""
+    estimate, (fbp, noise) = denoiser(splits, slab), mean_and_noise(splits[:, :, slab])
+    return estimate + bias(estimate, fbp - estimate, noise)
 
 
 def by_joint_tv(components: Components, rescanner: Rescanner, progress: Progress) -> FirstEstimate:

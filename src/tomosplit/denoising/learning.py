@@ -47,7 +47,7 @@ def learn(job: Job, components: Components) -> Learned:
     trial = HeldOutViews(components.A, components.values, components.weights)
     few_views = has_few_views(components, rescanner)
     trainer = Trainer(job, splits, components.basis, components.weights)
-    network = trainer.first_network(len(components.weights), far_sighted=few_views)
+    network = trainer.first_network(len(components.weights), far_sighted=few_views or len(components.weights) == 1)
     of_splits, of_all = Denoiser(network, splitting.inputs), Denoiser(network, splitting.inputs.mean(axis=0)[None])
 
     history, sentences = History(), []

@@ -82,7 +82,8 @@ class Trainer:
     def first_network(self, channels: int, far_sighted: bool = True) -> UNet:
         """The saved model's network, or an untrained one for `channels` at a time.
 
-        A `far_sighted` one has a third level. That helps against streaks, and is slower.
+        A `far_sighted` one has a third level. That helps against streaks and where no other channel tells even
+        regions apart, and is slower.
         """
         job, device = self.job, torch_device(self.job.recipe.device)
         if job.model:

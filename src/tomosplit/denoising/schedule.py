@@ -21,6 +21,8 @@ FIRST_ENDS = 0.25, 0.5
 # The last round has the fewest steps while under this share of the voxels has detail, as the edges of even regions
 # give, and the most from this share on, as with texture all over.
 LAST_STEPS, DETAILED = (250, 1400), (0.3, 0.52)
+# A single component needs at least so many, since no other shows the network where its edges are.
+ALONE_STEPS = 450
 # From few views there is one round, on joint TV's estimate. A longer one teaches TV's patchy look.
 FEW_VIEWS_STEPS = 700
 # The squared gradient, in units of the noise, from which a voxel has detail.
@@ -28,7 +30,7 @@ DETAIL = 0.1
 # Steps beyond this many times the root of the voxels would only learn the same stand-ins again.
 STEPS_PER_ROOT = 3
 # A contrast whose variance is under this many times its noise's, as dark field's often is, gets this share of steps.
-EMPTY, EMPTY_SHARE = 1.1, 0.4
+EMPTY, EMPTY_SHARE = 1.1, 0.2
 
 Stretch = tuple[int, tuple[float, float]]
 
@@ -44,6 +46,7 @@ class Schedule:
     effort: float
     rescans: bool
     voxels: int
+    least_last: int
 
     @classmethod
     def of(cls, job: Job, components: Components) -> Self:
@@ -53,7 +56,7 @@ class Schedule:
             total = training_steps(recipe.preset, voxels, job.contrasts)
         empty = split_covariance(components.splits)[1].var(axis=(1, 2, 3)).max() < EMPTY
         effort = PRESETS[recipe.preset].steps * (EMPTY_SHARE if empty else 1)
-        return cls(total, effort, recipe.rescans and total != 0, voxels)
+        return cls(total, effort, recipe.rescans and total != 0, voxels, LAST_STEPS[0] if len(components.weights) > 1 else ALONE_STEPS)
 
     def noise2inverse(self) -> Stretch:
         end = FIRST_ENDS[0] if self.rescans else 1
@@ -69,5 +72,5 @@ class Schedule:
         if not round_:
             return round(FIRST_STEPS[1] * self.effort**0.5), part
         detailed = np.mean([np.mean(steepness(piece[:, ::4]) > DETAIL) for piece in pieces])
-        steps = min(np.interp(detailed, DETAILED, LAST_STEPS), max(STEPS_PER_ROOT * self.voxels**0.5, LAST_STEPS[0]))
-        return round(steps * self.effort), part
+        steps = min(np.interp(detailed, DETAILED, LAST_STEPS), STEPS_PER_ROOT * self.voxels**0.5)
+        return round(max(steps, self.least_last) * self.effort), part

@@ -12,7 +12,7 @@ from .filters import binomial, block_means, enlarged
 
 # The edges of the cubes that are averaged at each scale, and the standard deviations that a mean must exceed there.
 # At the coarse scale the FBP has so little noise that nearly all is put back.
-SCALES = ((2, 1.25), (4, 0.5))
+SCALES = ((2, 1.5), (4, 0.5))
 # In blocks: how often the average is smoothed, each time by one more block squared, and the window in which its
 # noise is measured. A wider average sees smaller biases, but only in larger regions.
 PASSES, NOISE_WINDOW = 2, 9
