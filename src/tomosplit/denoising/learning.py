@@ -21,6 +21,8 @@ from .training.loop import History
 
 # Rescanned voxels for each step of training. With fewer, the network learns their noise by heart.
 VOXELS_PER_STEP = 1500
+# More steps fit few views more closely, until what the views see most often is overshot.
+LANDWEBER_STEPS = 5
 BY_TV = "A first estimate was made by joint total variation, since the scan has few views."
 ON_RESCANS = (
     "The U-Net was trained to recover rotated and shrunk copies of the estimate from simulated scans with the measured "
@@ -103,8 +105,8 @@ def _consistent_share(
 ) -> np.ndarray:
     """From few views, each view sees what no other does, so held-out ones cannot say how closely to fit the rest.
 
-    The share is then Wiener's gain, 1 - noise / residual, times the longest stable step of Landweber's iteration.
+    The share is then Wiener's gain, 1 - noise / residual, times a few steps of Landweber's iteration in one.
     """
     found = residual(denoiser(components.splits, slab), components.splits[:, :, slab].mean(axis=0), slab)
     gain = 1 - rescanner.noise.var(dim=(0, 2, 3, 4)).numpy() / (found.var(axis=(1, 2, 3)) + 1e-30)
-    return gain.clip(min=0) * np.float32(min(1, 2 * stable_step(in_one_plane(components.A))))
+    return gain.clip(min=0) * np.float32(min(1, LANDWEBER_STEPS * stable_step(in_one_plane(components.A))))

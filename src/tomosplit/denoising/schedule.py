@@ -56,7 +56,13 @@ class Schedule:
             total = training_steps(recipe.preset, voxels, job.contrasts)
         empty = split_covariance(components.splits)[1].var(axis=(1, 2, 3)).max() < EMPTY
         effort = PRESETS[recipe.preset].steps * (EMPTY_SHARE if empty else 1)
-        return cls(total, effort, recipe.rescans and total != 0, voxels, LAST_STEPS[0] if len(components.weights) > 1 else ALONE_STEPS)
+        return cls(
+            total,
+            effort,
+            recipe.rescans and total != 0,
+            voxels,
+            LAST_STEPS[0] if len(components.weights) > 1 else ALONE_STEPS,
+        )
 
     def noise2inverse(self) -> Stretch:
         end = FIRST_ENDS[0] if self.rescans else 1

@@ -13,9 +13,9 @@ from .fista import TotalVariation, white_noise
 
 STAGE = "Removing the streaks"
 # More iterations restore more fine detail.
-ITERATIONS = 20
+ITERATIONS = 30
 # The penalty's weight, in units of the FBP's noise. Larger values leave fewer streaks and fewer details.
-WEIGHT = 0.6
+WEIGHT = 0.65
 # The weight starts this many times higher, which clears strong streaks first, and the excess falls by this factor.
 HEAD_START, DECAY = 10, 0.75
 
