@@ -73,12 +73,12 @@ def learn(job: Job, components: Components) -> Learned:
     job.progress(Update("Predicting held-out views", 0))
     retrained, rescans = rescans is not None, rescans or rescanner(pieces, 0, rng)
     residual = Residual(components.A, None if few_views else rescans.blur())
-    candidates = [first.denoiser or of_all, of_all][: 1 + (retrained and first.denoiser is not None)]
-    scores = [_score(candidate, components, trial, residual) for candidate in candidates]
-    best = 0 if scores[-1].loses_to(scores[0]) else -1
-    denoiser, share = candidates[best], scores[best].share
-    if few_views:
-        share = _consistent_share(denoiser, components, trial.slab, residual, rescanner)
+    denoiser = first.denoiser or of_all
+    score = _score(denoiser, components, trial, residual)
+    if retrained and first.denoiser:
+        later = _score(of_all, components, trial, residual)
+        denoiser, score = (denoiser, score) if later.loses_to(score) else (of_all, later)
+    share = _consistent_share(denoiser, components, trial.slab, residual, rescanner) if few_views else score.share
     share = share * recipe.shrinkage
     sentences += [ON_RESCANS] * (retrained and denoiser is of_all)
     return Learned(denoiser, residual, share, ErrorTable.of(denoiser, rescans, share), history, sentences)
