@@ -33,12 +33,13 @@ def lag(sinogram: Sinogram, context: Context) -> Corrected[Sinogram] | None:
         return None
     values = read_rows(sinogram.measured, ROWS)
     groups = averaging(np.arange(len(values)), min(len(values), GROUPS))
-    changes = _without_flicker(np.tensordot(groups, values, 1))
+    pooled = np.tensordot(groups, values, 1)
+    changes = _without_flicker(pooled)
     share, evidence = _whittle(*_spectra(_beyond_the_sample(changes, np.deg2rad(steps.max()))))
     if not share or not (context.forced or (share >= LEAST_SHARE and evidence >= LEAST_EVIDENCE)):
         return None
     # At a high dose the aliases of sharp edges outweigh the noise. Unlike lag, they do not reach every pixel alike.
-    calm_share, _ = _whittle(*_spectra(_calmest(changes)))
+    calm_share, _ = _whittle(*_spectra(_calmest(pooled)))
     if not context.forced and (abs(calm_share - share) > AGREEMENT * share or share > MOST_SHARE):
         return None
     note = f"The detector's lag was undone: each frame held {share:.0%} of the one before."
@@ -62,11 +63,11 @@ def _beyond_the_sample(changes: np.ndarray, step: float) -> np.ndarray:
     return fft.dct(changes * np.hanning(columns + 2)[1:-1].astype(np.float32), axis=3)[..., :highest:2]
 
 
-def _calmest(changes: np.ndarray) -> np.ndarray:
-    """The quarter of the columns that edges cross least, so that their changes have the lowest kurtosis."""
-    steps = np.diff(changes, 2, axis=1).astype(float) ** 2
+def _calmest(values: np.ndarray) -> np.ndarray:
+    """The changes in the quarter of the columns that edges cross least, so that they have the lowest kurtosis."""
+    steps = np.diff(values, 2, axis=1).astype(float) ** 2
     unrest = np.mean(steps**2, axis=(0, 1, 2)) / (np.mean(steps, axis=(0, 1, 2)) ** 2 + 1e-38)
-    return changes[..., np.argsort(unrest)[: -(-len(unrest) // 4)]]
+    return _without_flicker(values[..., np.argsort(unrest)[: -(-len(unrest) // 4)]])
 
 
 def _spectra(series: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
