@@ -11,6 +11,7 @@ import pytest
 from qtpy.QtCore import QEvent, QPoint, Qt
 from qtpy.QtWidgets import QApplication
 
+from tomosplit.execution.compiled import POOL_NAME
 from tomosplit.gui.launch import workbench_of
 from tomosplit.gui.parts.dock import ViewerWidget
 from tomosplit.gui.parts.jobs import Lane
@@ -18,7 +19,9 @@ from tomosplit.gui.viewer.layers import result_layers
 
 
 def job_threads():
-    return [thread for thread in threading.enumerate() if thread.name.startswith("tomosplit")]
+    """Without the pool of cores, which sleeps between jobs for as long as the process lives."""
+    names = (thread.name for thread in threading.enumerate())
+    return [name for name in names if name.startswith("tomosplit") and not name.startswith(POOL_NAME)]
 
 
 class User:
