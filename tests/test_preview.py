@@ -13,9 +13,13 @@ from tomosplit.runs.preview import split_preview
 def test_a_detector_that_lags_is_noticed(lag, words):
     scan = counted_scan(parallel(turn(400)), photons=2000)
     lagging = lfilter([1 - lag], [1, -lag], scan.data - scan.data[:, :1], axis=1) + scan.data[:, :1]
-    preview = split_preview(prepare(replace(scan, data=lagging)), "attenuation", Recipe(splits=2), 0, 0)
+    preview = split_preview(
+        prepare(replace(scan, data=lagging), Recipe(lag=False)), "attenuation", Recipe(splits=2), 0, 0
+    )
     assert "Sampling is good" in preview.verdicts[0]
     assert words in preview.verdicts[1]
+    undone = split_preview(prepare(replace(scan, data=lagging)), "attenuation", Recipe(splits=2), 0, 0)
+    assert "is independent" in undone.verdicts[1]
 
 
 def test_a_channel_without_beam_shows_no_counts(scan):

@@ -48,12 +48,13 @@ def test_rare_inclusions_keep_their_edges(tracers, radius):
     assert gain_db(result, true).min() > 3
     for index, element in enumerate(tracers):
         core = phantom.core(2 + index, 0.95)
-        found, plain = (
-            edge_step(np.asarray(v["attenuation"])[:, core].mean(axis=1), phantom.energies_kev, element)
-            for v in (result, result.plain)
+        found, plain, wanted = (
+            edge_step(np.asarray(volume)[:, core].mean(axis=1), phantom.energies_kev, element)
+            for volume in (result["attenuation"], result.plain["attenuation"], true)
         )
         jump = np.abs(np.diff(true[:, core].mean(axis=1))).max()
-        assert abs(found - plain) < 0.15 * jump, element
+        # FBP blurs so small an inclusion, so the result may lie anywhere from there to the truth.
+        assert min(plain, wanted) - 0.15 * jump < found < max(plain, wanted) + 0.15 * jump, element
 
 
 def test_nine_materials_keep_their_spectra():

@@ -59,6 +59,7 @@ def test_from_open_to_export_the_dock_equals_python(user, scan_file, result, tmp
     assert [layer.name.removeprefix(scan_file.stem) for layer in user.viewer.layers][1:] == [
         " denoised (out of date)",
         " FBP minus denoised (out of date)",
+        " standard error (out of date)",
         " FBP 2",
         " denoised 2",
     ]

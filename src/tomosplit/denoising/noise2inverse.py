@@ -94,7 +94,9 @@ class Trainer:
             network = UNet(
                 channels, min(job.A.grid.slices // 2, 2 if channels <= 8 else 1), [width] * (2 + far_sighted)
             )
-        network.fit_range(torch.from_numpy(_sample(self.splits).mean(axis=0)))
+        network.fit_range(sample := torch.from_numpy(_sample(self.splits).mean(axis=0)))
+        if job.recipe.steps != 0:
+            network.start_as_wiener(sample)
         return network.placed(device)
 
     def noise2inverse(

@@ -40,11 +40,13 @@ class UNet(Network):
     def fit_range(self, volumes: Tensor) -> None:
         """Scale (channel, z, y, x) inputs to between their spread and their noise, so that the layers resolve both."""
         spread, centre = torch.std_mean(volumes, dim=(1, 2, 3), keepdim=True)
-        if len(volumes) == self.channels:
-            # Wiener's gain for one voxel is a better start than passing all the noise on.
-            self.passed.data[:] = 1 - 1 / spread.clamp(min=1) ** 2
         self.centre[:] = centre.mean() if len(volumes) > self.channels else centre
         self.scale[:] = (4 * (spread.mean() if len(volumes) > self.channels else spread).clamp(min=1)).sqrt()
+
+    def start_as_wiener(self, volumes: Tensor) -> None:
+        """Wiener's gain for single voxels is a better start for training than passing all the noise on."""
+        if len(volumes) == self.channels:
+            self.passed.data[:] = 1 - 1 / volumes.var(dim=(1, 2, 3), keepdim=True).clamp(min=1)
 
     def forward(self, volumes: Tensor) -> Tensor:
         scaled = ((volumes - self.centre) / self.scale).flatten(1, 2).contiguous(memory_format=torch.channels_last)

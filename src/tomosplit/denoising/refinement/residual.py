@@ -5,9 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from ...data.arrays import widen
+from ...data.arrays import moved, widen
 from ...reconstruction import Operator
 from ..held_out import backprojected, projected, with_margin
+
+# Slabs start on multiples of this, so that refinements pool the same voxels as they would in the whole volume.
+ALIGNMENT = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,4 +40,6 @@ class Residual:
     def reach(self, slab: slice, halo: int) -> tuple[slice, slice]:
         """The slices from which the residual is right in a slab and `halo` slices around, and the slab within them."""
         margin = 1 if self.blur is not None else (with_margin(self.A, slab).shape[0] - slab.stop + slab.start) // 2
-        return widen(slab, halo + margin, self.A.grid.slices)
+        wide, inner = widen(slab, halo + margin, self.A.grid.slices)
+        earlier = wide.start % ALIGNMENT
+        return slice(wide.start - earlier, wide.stop), moved(inner, earlier)
