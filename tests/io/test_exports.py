@@ -205,3 +205,12 @@ def test_unequal_bins_keep_their_edges(result, tmp_path):
         replace(result, denoised={"attenuation": replace(result["attenuation"], channels=channels)}),
     )
     np.testing.assert_array_equal(tomosplit.load_result(path)["attenuation"].channels.edges_kev, channels.edges_kev)
+
+
+def test_version_2_results_and_models_open_whole():
+    found = tomosplit.load_result(STORED / "result-2.h5")
+    assert np.sum(found["attenuation"]) == pytest.approx(430.2558)
+    assert np.sum(found.uncertainty["attenuation"]) == pytest.approx(3.026569)
+    assert found.fitted["steps"] == 20
+    applied = tomosplit.denoise(tomosplit.load(STORED / "scan-1.h5"), model=str(STORED / "model-2.safetensors"))
+    assert rms(values(applied) - values(found)) < 0.5 * rms(found.plain["attenuation"][:] - values(found))

@@ -30,8 +30,8 @@ WIDEST = 16
 NOISE_BLOCK = 4
 # From this many voxels, every second one along each axis tells as much about the noise.
 SAMPLED_VOXELS = 2**20
-# Slices that a slab needs beyond its own.
-HALO = 6
+# Slices that a slab needs beyond its own, to hold most of a small blob that reaches into it.
+HALO = 12
 
 
 @dataclass(frozen=True, eq=False)
