@@ -59,7 +59,8 @@ def calibrating_setting(result: Result, roi: Roi, material: str, bath: str | Non
 
     It is `energy_kev` if the interferometer's constants are known, and else `density_scale`.
     """
-    volume, derived = result.plain.get("delta", result.get("delta")), result.diagnostics.get("delta", {})
+    result.require_fbp("Calibrations on a known material")
+    volume, derived = result.plain.get("delta"), result.diagnostics.get("delta", {})
     if volume is None:
         raise InputError("Calibrating on a known material needs delta, from a grating scan.")
     box, mask = roi.mask_in(volume)

@@ -148,8 +148,11 @@ def _against(found: Measurement, background: Measurement) -> Measurement:
 
 
 def examined(result: Result, found: Measurement) -> Measurement:
-    """Add the uncertainty and the edges. Those of a denoised spectrum get the plain one's noise, not a smaller one."""
-    if not found.voxels:
+    """Add the uncertainty and the edges. Those of a denoised spectrum get the plain one's noise, not a smaller one.
+
+    So without the FBP there are none: a denoised spectrum's own misfit says nothing of its error.
+    """
+    if not found.voxels or result.lacks_fbp:
         return found
     difference = result.difference.get(found.contrast)
     error = None if difference is None else mean_error(difference, *found.roi.mask_in(result[found.contrast]))

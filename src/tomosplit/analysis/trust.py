@@ -85,6 +85,11 @@ def _step_scores(deviation: np.ndarray) -> np.ndarray:
     return (after / count_after - before / count_before) / np.sqrt(1 / count_after + 1 / count_before)
 
 
+def missing_checks(result: Result) -> str:
+    """What cannot be said of any ROI. It is empty if the result has its FBP."""
+    return result.why_no("Standard errors, edge fits and the check on the means")
+
+
 def gain_verdict(result: Result) -> str:
     """The run's own estimate of what it gained in the median channel. It is empty for methods that make none."""
     gains = [

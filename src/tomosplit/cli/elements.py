@@ -36,11 +36,14 @@ def _check_outputs(result: "Result", overwrite: bool, *outputs: Path | None) -> 
 
 
 def _model(result: "Result", elements: str | None, progress: Progress) -> "Unmixing | None":
-    """None if there are no elements, as in a scan without energies."""
+    """None if there are no elements, as in a scan without energies, or if none are named and there is no FBP."""
     from ..analysis.composition.identify import identify_elements
-    from ..analysis.composition.unmixing import Unmixing, has_spectra
+    from ..analysis.composition.unmixing import ELEMENT_NUMBERS, Unmixing, has_spectra
     from ..reports.view import View
 
+    if result.lacks_fbp and not elements:
+        tell([result.why_no(ELEMENT_NUMBERS)] * has_spectra(result))
+        return None
     names = elements.replace(",", " ").split() if elements else list(View.of(result).elements)
     if names:
         return None if names == ["none"] else Unmixing.of(result, names)

@@ -128,7 +128,7 @@ def measure(
     """Spectra, CNR, absorption edges and concentrations of ROIs, as CSV. Several results give one table."""
     from ..analysis import measuring
     from ..analysis.calibration import calibrating_setting
-    from ..analysis.trust import roi_verdict
+    from ..analysis.trust import missing_checks, roi_verdict
     from ..analysis.two_contrasts import roi_composition, why_no_z
     from ..io.text.spreadsheets import series_tables, to_csv
     from ..reports.exporting import tables, write_tables
@@ -146,6 +146,7 @@ def measure(
         measurements = measuring.measure(result, result.rois)
         by_scan[scan] = tables(result, measurements, decomposition)
         sources += result.sources
+        remarks += [prefix + missing_checks(result)] * result.lacks_fbp
         for item in measurements:
             lines = (item.warning, *item.edges, roi_verdict(item))
             remarks += [f"{prefix}{item.roi.name}, {item.contrast}: {line}" for line in lines if line]

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from ..errors import InputError
 from ..recipe import Recipe
 from .contrasts import measured_contrast
 from .marks import Mark
@@ -67,6 +68,22 @@ class Result(Mapping[str, Volume]):
     def is_stack(self) -> bool:
         """Whether it began as reconstructed slices, denoised since or not."""
         return self.is_imported or bool(self.description.get("reconstructed"))
+
+    @property
+    def lacks_fbp(self) -> bool:
+        """Whether it came from a file that keeps the denoised volumes without what they were denoised from."""
+        return bool(self.denoised) and not self.plain
+
+    def why_no(self, numbers: str) -> str:
+        """Why there are no such `numbers`, which rest on the FBP, and how to get them. Empty if the FBP is there."""
+        return self.lacks_fbp * (
+            f"{numbers} need the FBP, which compact and ImageJ files leave out. "
+            "Denoise the scan again with this file as its recipe, and keep the full result."
+        )
+
+    def require_fbp(self, numbers: str) -> None:
+        if self.lacks_fbp:
+            raise InputError(self.why_no(numbers))
 
     def __getitem__(self, contrast: str) -> Volume:
         return (self.denoised or self.plain)[contrast]

@@ -62,7 +62,7 @@ def describe_proposal(proposal: Proposal) -> str:
 
 def describe_result(result: Result) -> list[str]:
     state = f"denoised by {result.recipe.method}" if result.denoised else "not denoised"
-    lines = [f"Result: {result.name}, {state}"]
+    lines = [f"Result: {result.name}, {state}" + ", without its FBP" * result.lacks_fbp]
     for contrast, volume in result.items():
         voxels = f"{volume.voxel_mm:.4g} mm" if volume.voxel_mm else "uncalibrated"
         lines.append(f"{contrast} ({volume.unit}): {volume.shape[1:]} voxels, {voxels}; {volume.channels.describe()}")

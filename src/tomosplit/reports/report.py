@@ -11,7 +11,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from ..analysis.measuring import CNR_FORMULA, Measurement, describe_marks
-from ..analysis.trust import gain_verdict, roi_verdict
+from ..analysis.trust import gain_verdict, missing_checks, roi_verdict
 from ..data import Result
 from ..data.contrasts import contrast_title
 from ..io.text.spreadsheets import Rows, edge_rows
@@ -64,7 +64,7 @@ def report(result: Result, measurements: Sequence[Measurement], concentrations: 
     libraries = ("tomosplit", "numpy", "scipy", "numba", "torch", "xraydb")
     sections = {
         "Images": picture(slices_figure(result), "The middle slice") + _composite(result),
-        "Checks": paragraphs(gain_verdict(result), *_marks(result), *result.notes),
+        "Checks": paragraphs(missing_checks(result), gain_verdict(result), *_marks(result), *result.notes),
         "ROIs": _regions(result, measurements) if measurements else "",
         "Absorption edges": table(edge_rows(result, measurements)) if is_spectral else "",
         "Concentrations": table(concentrations or []),

@@ -33,6 +33,7 @@ NOISE_DISTANCE = 3
 LEAST_PHOTONS, STARVED_SHARE = 2, 0.5
 # The share of an element's spectrum that the others must leave unexplained. Less would amplify any error 300 times.
 LEAST_DISTINCT = 0.003
+ELEMENT_NUMBERS = "Elements and their masses"
 
 
 def has_spectra(result: Result) -> bool:
@@ -42,8 +43,9 @@ def has_spectra(result: Result) -> bool:
 
 
 def spectral_fbp(result: Result) -> Volume:
-    """The attenuation that no denoiser has touched, if the result holds it."""
-    volume = result.plain.get("attenuation", result.get("attenuation"))
+    """The attenuation that no denoiser has touched."""
+    result.require_fbp(ELEMENT_NUMBERS)
+    volume = result.plain.get("attenuation")
     if volume is None or len(volume.channels) < LEAST_CHANNELS:
         raise InputError("Elements show only in attenuation of three or more energies. Open a spectral scan.")
     if volume.channels.energies_kev is None:

@@ -30,10 +30,12 @@ FITTED_TO_VOLUME = "a fitted model of the detector"
 
 def with_detector(result: Result, materials: Sequence[str] = (), pause: Callable[[], None] = lambda: None) -> Result:
     """The result with a detector fitted to its volume, unless one is known. It is said to hold the `materials`."""
-    volume = result.plain.get("attenuation", spectral_volume(result))
-    if volume.channels.energies_kev is None or any(key in result.fitted for key in KNOWN_DETECTOR):
+    channels = spectral_volume(result).channels
+    if channels.energies_kev is None or any(key in result.fitted for key in KNOWN_DETECTOR):
         return result
-    verdict = fit_stack(volume, Equipment.of(result.fitted), _edge_elements(materials, volume.channels), pause)
+    result.require_fbp("Coefficients for an unknown detector")
+    volume = result.plain["attenuation"]
+    verdict = fit_stack(volume, Equipment.of(result.fitted), _edge_elements(materials, channels), pause)
     calibration = verdict.calibration and verdict.calibration.model_dump(mode="json")
     found = {"ideal_detector": True} if verdict.is_ideal else {STACK: calibration}
     return replace(result, fitted={**result.fitted, **found})
@@ -49,6 +51,7 @@ def default_materials(result: Result) -> tuple[str, ...]:
     """The vials' materials, or else water, hydroxyapatite and the elements whose edges the data show."""
     if vials := VialCalibration.of(result.fitted):
         return vials.materials
+    result.require_fbp("Materials that are not named")
     result = with_detector(result)
     detector, count = detector_of(result), min(len(result["attenuation"].channels), MOST_MATERIALS)
     elements = [name for name in (detector.elements if detector else ()) if name not in SMOOTH_EXTRAS]

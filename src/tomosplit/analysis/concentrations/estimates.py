@@ -87,6 +87,9 @@ def estimate(result: Result, found: Measurement, decomposition: Decomposition) -
     blank = Concentrations(
         found.roi, names, unknown, unknown, unknown, unknown, found.reliable_mean, no_fit, left_out=found.left_out
     )
+    # The basis would hide a material that is missing from the list, so not even the values can be vouched for.
+    if reason := result.why_no("concentrations"):
+        return replace(blank, remark=reason.removesuffix("."))
     if not (model := weighted_for(decomposition, result).sparing(usable)):
         return replace(blank, remark="too few channels are reliable" if found.voxels else "the ROI is empty")
 

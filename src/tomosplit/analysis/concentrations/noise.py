@@ -40,7 +40,7 @@ def filtered_errors(result: Result, roi: Roi, filters: np.ndarray) -> np.ndarray
     volume, difference = result["attenuation"], result.difference.get("attenuation")
     box, mask = roi.mask_in(volume)
     if difference is None:
-        means = np.nan_to_num(_sector_means(result.plain.get("attenuation", volume), box, mask)) @ filters.T
+        means = np.nan_to_num(_sector_means(result.plain["attenuation"], box, mask)) @ filters.T
         return means.std(axis=0, ddof=1) / np.sqrt(len(means)) if len(means) > 2 else np.full(len(filters), np.nan)
 
     def read(part: Box) -> np.ndarray:

@@ -154,6 +154,7 @@ def parse_contents(text: str) -> dict[str, float]:
 
 def with_vials(result: Result, contents: Mapping[str, VialContents | str], rois: Sequence[Roi] = ()) -> Result:
     """The result, calibrated on some of its ROIs or of these `rois`. `contents` goes by the ROI's name."""
+    result.require_fbp("Calibrations on vials")
     by_name = {roi.name: roi for roi in rois or result.rois}
     if strays := [name for name in contents if name not in by_name]:
         raise InputError(f"No ROI is called {strays[0]!r}. Choose from {', '.join(by_name) or 'ROIs that you draw'}.")

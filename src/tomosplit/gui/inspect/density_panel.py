@@ -142,7 +142,8 @@ class DensityPanel(QWidget):
             self.plot.cloud(sampled.points / units, roi.colour, 150)
         self.plot.end()
         self.z_map.setEnabled(not reason)
-        say(self.values, reason or "\n".join(f"{roi.name}, FBP: {sampled.text}" for roi, sampled in shown))
+        layer = "denoised" if result.lacks_fbp else "FBP"
+        say(self.values, reason or "\n".join(f"{roi.name}, {layer}: {sampled.text}" for roi, sampled in shown))
 
     def _lasso(self, corners: np.ndarray) -> None:
         if result := self.regions.result:

@@ -64,7 +64,7 @@ class EdgesPanel(QWidget):
             self.plot.rule(energy, name)
         self.plot.end()
         self._place_windows(volume, next(iter(rules.values()), None))
-        text = "\n".join(lines) or "Draw an ROI."
+        text = (regions.result and regions.result.why_no("Edge fits")) or "\n".join(lines) or "Draw an ROI."
         self.found.setText(text if calibrated else "Edges need energies, and these are uncalibrated.")
 
     def _described(self, found: Measurement) -> list[str]:

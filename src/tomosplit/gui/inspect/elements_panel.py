@@ -10,7 +10,7 @@ from qtpy.QtCore import Signal
 from qtpy.QtWidgets import QWidget
 
 from ... import analysis, reports
-from ...analysis.composition.unmixing import has_spectra
+from ...analysis.composition.unmixing import ELEMENT_NUMBERS, has_spectra
 from ...execution.progress import Update
 from ..parts.jobs import Lane
 from ..parts.tables import ResultTable
@@ -34,6 +34,7 @@ COLUMNS = {
     "\N{GREEK SMALL LETTER SIGMA}": "Significance: how many standard errors the FBP's concentration is above zero",
 }
 INVITATION = "Search the whole volume for K edges. It needs no ROI and no list."
+NO_SPECTRA = "This needs three or more calibrated energies."
 
 
 class ElementsPanel(QWidget):
@@ -151,13 +152,14 @@ class ElementsPanel(QWidget):
         result, is_busy = self.regions.result, self.lane.busy
         can_search = result is not None and self.regions.contrast == "attenuation" and has_spectra(result)
         self.find.setText("Stop" if is_busy else "Find elements")
-        self.find.setEnabled(can_search)
-        self.colour.setEnabled(can_search and not is_busy)
+        obstacle = result.why_no(ELEMENT_NUMBERS) if result and can_search else NO_SPECTRA
+        self.find.setEnabled(not obstacle)
+        self.colour.setEnabled(bool(not obstacle or self._map_layers()) and not is_busy)
         self.colour.setChecked(any(layer.visible for layer in self._map_layers()))
         self.save_table.setEnabled(bool(self.findings))
         self.save_figure.setEnabled(result is not None)
         if not is_busy:
-            self.summary.setText(self._summary() if can_search else "This needs three or more calibrated energies.")
+            self.summary.setText(obstacle or self._summary())
 
     def _summary(self) -> str:
         if self.findings is None:

@@ -52,6 +52,10 @@ class ObjectsPanel(QWidget):
     def names(self) -> tuple[str, ...]:
         return tuple(self.elements.text().replace(",", " ").split())
 
+    @property
+    def why_no_masses(self) -> str:
+        return self.regions.result.why_no("Masses") if self.regions.result else ""
+
     def set_elements(self, elements: tuple[str, ...]) -> None:
         self.elements.setText(", ".join(elements))
         self.draw()
@@ -102,7 +106,7 @@ class ObjectsPanel(QWidget):
         self.cutting.submit(work, done)
 
     def _weigh(self) -> None:
-        result, names = self.regions.result, self.names
+        result, names = self.regions.result, () if self.why_no_masses else self.names
         rois = list(self.regions.rois)
         wanted = names, [(outline_key(roi), roi.name) for roi in rois]
         if result and wanted != self._weighed:
@@ -128,6 +132,7 @@ class ObjectsPanel(QWidget):
             "Draw or grow an ROI, or list the objects of a map.": not rows,
             "Volumes and masses need a voxel size, and masses values in 1/cm.": rows and not in_mm,
             f"⚠ Without {' or '.join(filter(None, left_out))}.": any(left_out),
+            self.why_no_masses: self.why_no_masses,
         }
         say(self.note, " ".join(note for note, applies in notes.items() if applies))
 

@@ -5,7 +5,7 @@ from qtpy.QtWidgets import QWidget
 
 from ...analysis.measuring import marked_channels
 from ...analysis.profiles import edge_width, line_profile, noise_power_spectrum
-from ...analysis.trust import gain_verdict, roi_verdict
+from ...analysis.trust import gain_verdict, missing_checks, roi_verdict
 from ...data import Volume
 from ...data.arrays import Box
 from ...data.contrasts import measured_contrast, quantity_label
@@ -36,7 +36,9 @@ class TrustPanel(QWidget):
             self.plot.end()
 
     def _means(self, volume: Volume, layers: dict[str, Volume]) -> str:
-        if len(layers) > 1 and self.regions.result and not self.regions.result.difference:
+        result = self.regions.result
+        assert result is not None
+        if len(layers) > 1 and not result.difference:
             return self._relative_means(volume)
         x = volume.channels.positions
         self.plot.begin(volume.channels.axis_title, "Shift (standard errors)")
@@ -46,7 +48,7 @@ class TrustPanel(QWidget):
         for found in checked:
             self.plot.spectrum(x, np.asarray(found.deviation), ~found.reliable, found.roi.colour)
         if len(layers) == 1:
-            return "This check needs a denoised layer and its FBP."
+            return missing_checks(result) or "This check needs a denoised layer and its FBP."
         lines = [f"{found.roi.name}: {roi_verdict(found)} {found.warning}".strip() for found in checked]
         return "\n".join(["Band: FBP's 95% interval, from the splits.", *lines])
 

@@ -55,6 +55,7 @@ class ViewBar(QObject):
         has_both, is_deep = bool(result and result.denoised and result.plain), bool(volume and volume.shape[1] > 1)
         own = "Denoised" if result and result.denoised else "Image" if not result or result.is_imported else "FBP"
         allowed = {"Denoised": True, "3D": is_deep, CUBE: self._energy_axis and volume and len(volume.channels) > 1}
+        allowed["Uncertainty"] = bool(result and self.regions.contrast in result.uncertainty)
         self.layout.blockSignals(True)
         self.layout.clear()
         for name in (name for name in canvas.LAYOUTS if allowed.get(name, has_both)):

@@ -74,6 +74,7 @@ def edge_rows(result: Result, measurements: Sequence[Measurement]) -> Rows:
             "empty ROI": not found.voxels,
             "uncalibrated": volume.channels.energies_kev is None,
             "unreliable": not found.reliable.any(),
+            "needs the FBP": result.lacks_fbp,
             "no edge": True,
         }
         layers = {"denoised" if result.denoised else "plain": found.edges} | (
