@@ -66,6 +66,10 @@ def reconstruct(**values: Any) -> None:
 @running
 @click.option("--reference", type=PATH, help="A high-dose result, by which msd and block-unet pick their weights.")
 @click.option("--carry-model", is_flag=True, help="With --each: start each scan from the model of the one before.")
+@click.option(
+    "--compact", is_flag=True,
+    help="Write a small .h5 of the spectral basis and components. It has no FBP, which checks and errors need.",
+)  # fmt: skip
 @options_for(Recipe)
 @options_for(Description, without={"voxel_mm"})
 def denoise(**values: Any) -> None:
@@ -83,6 +87,7 @@ def _run(
     scheduler: str | None,
     reference: Path | None = None,
     carry_model: bool = False,
+    compact: bool = False,
     **values: Any,
 ) -> None:
     from ..execution import cluster
@@ -102,6 +107,7 @@ def _run(
         reference and reference.absolute(),
         protected=(recipe.absolute(),) if recipe else (),
         replay=options.replay_from(recipe),
+        compact=compact,
     )
     with cluster.connected(scheduler) if scheduler else nullcontext() as client, progress_bar() as progress:
         if not each:

@@ -17,9 +17,10 @@ from ..execution.progress import Progress
 from ..execution.workspace import Runner, Workspace, run_here
 from ..io import is_result, load_header, load_result, save, stored_description, survey
 from ..io.outputs import check_output, check_spares
+from ..io.results.compact import check_compact
 from ..io.results.header import Header
 from ..io.results.replay import Replay
-from ..io.results.saving import files_per_contrast, writer_for
+from ..io.results.saving import check_spares_fbp, files_per_contrast, writer_for
 from ..io.scans.stacks import read_stack_parts, stack_of
 from ..pipeline import denoise, reconstruct
 from ..recipe import Recipe
@@ -43,6 +44,7 @@ class Order:
     replay: Replay | None = None
     stamp: str = ""
     earlier: tuple[Path, ...] = ()
+    compact: bool = False
 
     @property
     def other_inputs(self) -> tuple[Path, ...]:
@@ -81,8 +83,12 @@ def open_stack(order: Order) -> Result | None:
 def fulfil(order: Order, progress: Progress, runner: Runner | None = None) -> list[str]:
     """Returns what to tell the user."""
     writer_for(order.output)
+    if order.compact:
+        check_spares_fbp(order.output)
     check_output(order.output, order.overwrite, (*order.scans, *order.other_inputs))
     scan = open_stack(order) or open_scan(order)
+    if order.compact:
+        check_compact(order.output, order.recipe.method if order.denoising and isinstance(scan, Scan) else None)
     inputs = (*scan.sources, sidecar_path(order.scans), *order.other_inputs)
     check_spares([order.output], inputs)
 
@@ -100,7 +106,7 @@ def fulfil(order: Order, progress: Progress, runner: Runner | None = None) -> li
     if order.stamp:
         result = replace(result, fitted={**result.fitted, "series_stamp": order.stamp})
     check_spares(files_per_contrast(order.output, result), inputs)
-    written = save(order.output, result, order.overwrite, progress)
+    written = save(order.output, result, order.overwrite, progress, order.compact)
 
     for finished in folder.glob("tomosplit-*"):
         shutil.rmtree(finished, ignore_errors=True)

@@ -12,6 +12,7 @@ from ..execution.isolation import each_isolated
 from ..execution.progress import Progress, Update
 from ..io import load_result
 from ..io.outputs import check_spares, write_bytes
+from ..io.results.compact import check_compact
 from ..io.results.header import recipe_of
 from ..io.results.saving import files_per_contrast
 from ..io.scans.loading import input_files
@@ -39,6 +40,8 @@ def one_order_each(order: Order, carry_model: bool = False) -> list[Order]:
     Before anything is written, it makes sure that no output is an input of any of the scans, or another output.
     With `carry_model`, each scan starts from the model of the last one before it that has a result.
     """
+    if order.compact:
+        check_compact(order.output, order.recipe.method)
     orders: list[Order] = []
     for scan in order.scans:
         output = Path(str(order.output).replace("{}", scan.absolute().stem))
@@ -56,7 +59,7 @@ def one_order_each(order: Order, carry_model: bool = False) -> list[Order]:
         # A folder that cannot be made fails its own scan, with a message.
         with suppress(OSError):
             each.output.parent.mkdir(parents=True, exist_ok=True)
-    settings = order.recipe.to_json(), order.description.given(), order.denoising, carry_model
+    settings = order.recipe.to_json(), order.description.given(), order.denoising, carry_model, order.compact
     return [replace(each, stamp=digest(sorted(own), *settings)) for each, own in zip(orders, inputs)]
 
 

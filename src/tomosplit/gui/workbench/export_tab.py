@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from qtpy.QtWidgets import QCheckBox, QFileDialog, QWidget
 
-from ... import reports
+from ... import io, reports
 from ...execution.progress import Progress
 from ...reports.view import COLUMN_WIDTHS_MM
 from ..inspect.inspect import Inspect
@@ -24,9 +24,14 @@ class Format(NamedTuple):
 
 
 WHOLE = "Every volume and map, the ROIs, the view, the recipe and the model. It opens here again as you left it."
+COMPACT = (
+    "A small file of the spectral basis and components, with the maps, ROIs, view, recipe and model. It has no FBP, "
+    "which checks, standard errors, edges, elements and concentrations need. Other programs need a full export of it."
+)
 FIGURE = "The view with its scale bar, colour bars and ROIs, and the ROIs' spectra."
 FORMATS = {
     "HDF5": Format("result", ".h5", WHOLE),
+    "Compact HDF5": Format("compact", ".h5", COMPACT),
     "ImageJ TIFF, for Fiji": Format("result", ".tif", "A calibrated hyperstack for each contrast and each map."),
     "OME-TIFF": Format("result", ".ome.tif", "Every volume and map as a calibrated image, with the ROIs and the view."),
     "OME-Zarr": Format("result", ".zarr", WHOLE),
@@ -96,10 +101,12 @@ class ExportTab(QWidget):
                 return write_figure(path, result, width_mm, overwrite)
             if content == "maps":
                 return reports.save_maps(path, result, overwrite, progress)
+            if content == "compact":
+                return io.save(path, result, overwrite, progress, compact=True)
             return reports.exporting.export(path, result, overwrite, progress, decomposition)
 
         def done(paths: list[Path]) -> None:
-            if content == "result":
+            if content in ("result", "compact"):
                 self.session.remember(paths[:1])
             self.session.told.emit(written(paths))
 

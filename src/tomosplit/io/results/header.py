@@ -10,14 +10,14 @@ from typing import Any
 
 import numpy as np
 
-from ...data import Channels, Mark, Result, Volume
+from ...data import Channels, FactoredArray, Mark, Result, Volume
 from ...errors import InputError, check_version
 from ...recipe import Recipe
 from ..inputs import file_array, fingerprint, loaded_if_small
 from ..text.rois import from_records, to_records
 from .volumes import ROLES, stored_volumes
 
-# Version 2 added marks, fitted values, steps, maps, the view and checksums.
+# Version 2 added marks, fitted values, steps, maps, the view, checksums and compact files.
 RESULT_FORMAT, RESULT_VERSION = "tomosplit result", 2
 VOLUME_FACTS = ("unit", "voxel_mm", "source_offset", "binning")
 Header = dict[str, Any]
@@ -101,7 +101,7 @@ def _volume(stored: Any, entry: dict[str, Any], path: Path) -> Volume:
     lists = {name: np.array(entry[name]) for name in vars(Channels(())) if entry.get(name) is not None}
     channels: dict[str, Any] = lists | {"labels": tuple(entry["labels"])}
     facts = {fact: entry[fact] for fact in VOLUME_FACTS if fact in entry}
-    return Volume(loaded_if_small(data), Channels(**channels), **facts)
+    return Volume(stored if isinstance(stored, FactoredArray) else loaded_if_small(data), Channels(**channels), **facts)
 
 
 def _mark_record(mark: Mark) -> dict[str, Any]:

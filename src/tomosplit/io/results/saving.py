@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack
 from dataclasses import replace
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from types import ModuleType
@@ -15,13 +16,14 @@ from ...recipe import Recipe
 from ..inputs import read_text, reading
 from ..outputs import check_output, writing
 from . import hdf5, ome_zarr, tiff
+from .compact import check_factors
 from .header import Header, parse_header, recipe_of
 from .version_1 import check_no_blank_end
 from .volumes import ROLES, main_role
 
 Writer = Callable[[Path, Result, Progress], None]
 WRITERS: dict[tuple[str, ...], Writer] = {
-    (".h5", ".hdf5"): hdf5.write,
+    hdf5.ENDINGS: hdf5.write,
     (".zarr",): ome_zarr.write,
     (".ome.tif", ".ome.tiff"): tiff.write_ome,
     (".tif", ".tiff"): tiff.write_imagej,
@@ -43,18 +45,41 @@ def files_per_contrast(path: Path, contrasts: Iterable[str]) -> dict[Path, str]:
     return {path.with_stem(f"{path.stem}-{contrast}"): contrast for contrast in contrasts}
 
 
-def save(path: str | PathLike, result: Result, overwrite: bool = False, progress: Progress = silent) -> list[Path]:
-    """Write a result in the format that the name's ending says, and return the files written."""
+def save(
+    path: str | PathLike, result: Result, overwrite: bool = False, progress: Progress = silent, compact: bool = False
+) -> list[Path]:
+    """Write a result in the format that the name's ending says, and return the files written.
+
+    A `compact` HDF5 file keeps the spectral basis and its components in place of the denoised volume, and no FBP.
+    """
     path = Path(path)
-    write = writer_for(path)
+    if compact:
+        check_factors(path, result)
+    write = partial(hdf5.write, compact=True) if compact else writer_for(path)
     parts = {file: _alone(result, contrast) for file, contrast in files_per_contrast(path, result).items()}
     parts = parts or {path: result}
     for target in parts:
+        if compact or result.lacks_fbp:
+            check_spares_fbp(target)
         check_output(target, overwrite, result.sources)
     with ExitStack() as stack:
         for target, part in parts.items():
             write(stack.enter_context(writing(target, overwrite, result.sources)), part, progress)
     return list(parts)
+
+
+def check_spares_fbp(path: Path) -> None:
+    """A result without an FBP never replaces one that has it, even where overwriting is allowed."""
+    try:
+        header = load_header(path) if path.exists() else None
+        may_hold_fbp = bool(header and any(entry["role"] == "plain" for entry in header["volumes"].values()))
+    except InputError:
+        may_hold_fbp = True
+    if may_hold_fbp:
+        raise InputError(
+            f"{path} may hold the only FBP of its scan, and the new file would hold none. "
+            "Choose another name, or delete that file first."
+        )
 
 
 def _alone(result: Result, contrast: str) -> Result:
