@@ -116,7 +116,7 @@ class Recipe(Settings):
         None, "corrections", "Detector response", "Undo tails, escape peaks, uneven thresholds and beam hardening."
     )
     lag: bool | None = setting(None, "corrections", "Lag", "Undo what each frame keeps of the one before.")
-    rings: bool | None = setting(None, "corrections", "Rings", "Subtract each pixel's constant error.")
+    rings: bool | None = setting(None, "corrections", "Rings", "Subtract each pixel's constant or drifting error.")
     wide_sample: bool | None = setting(
         None, "corrections", "Wide sample", "Continue a sample that is wider than the detector as a round one."
     )
