@@ -59,6 +59,18 @@ def test_a_compact_file_keeps_all_but_the_fbp(files, furnished, monkeypatch, mos
     np.testing.assert_array_equal(values(tomosplit.load_result("again.h5")), values(furnished))
 
 
+def test_a_stored_compact_file_opens():
+    found = values(tomosplit.load_result(Path(__file__).parent / "stored" / "result-2-compact.h5"))
+    assert (found.sum(), found[4, 1, 3, 5]) == pytest.approx((546.9728, 6.343904))
+
+
+def test_its_recipe_gives_the_full_result(files, command, scan_file, result):
+    command("denoise", scan_file, "--recipe", "compact.h5", "-o", "again.h5")
+    found = tomosplit.load_result("again.h5")
+    np.testing.assert_array_equal(values(found), values(result))
+    np.testing.assert_array_equal(found.plain["attenuation"], result.plain["attenuation"])
+
+
 def test_only_the_full_file_has_arrays_of_every_channel(files, furnished):
     with h5py.File("full.h5") as full, h5py.File("compact.h5") as compact:
         assert set(full) - set(compact) == {"attenuation", "plain", "difference"}
