@@ -26,6 +26,8 @@ MOST_BLOBS = 1000
 SPARSE, STANDING_OUT = 0.01, 4
 # Voxels across a small blob. Putting the FBP back in wider ones adds more noise than it removes bias.
 WIDEST = 16
+# The same for its core. The outline of a very clear blob lies far out on its flanks, and makes it look wider than it is.
+WIDEST_CORE = 10
 # The noise's level is measured in cubes of this edge and their neighbours. Smaller ones follow it closer, and scatter.
 NOISE_BLOCK = 4
 # From this many voxels, every second one along each axis tells as much about the noise.
@@ -53,7 +55,8 @@ class Blob:
     @cached_property
     def is_small(self) -> bool:
         """A wider blob is a region, which the network has learned and the bias correction checks."""
-        return bool(np.ptp(np.nonzero(self.weight == 1), axis=1).max() <= WIDEST)
+        outline, core = (np.ptp(np.nonzero(part), axis=1).max() for part in (self.weight == 1, self.core))
+        return bool(outline <= WIDEST or core <= WIDEST_CORE)
 
     def detail(self, values: np.ndarray) -> np.ndarray:
         """(channel, z, y, x) values of the box, without what is finer than the blob."""

@@ -60,12 +60,16 @@ class Search:
         inclusions, blobs = [own for own in found.values() if own], list(found)
 
         def put_back(blob: Blob, part: slice, shapes: list[np.ndarray]) -> None:
-            """As much as the residual has of each of the inclusion's known shapes, and the smoothed rest."""
+            """As much as the residual has of each of the inclusion's known shapes, and the smoothed rest.
+
+            In the core the rest stays as measured, since an ROI's mean there must not depend on those shapes.
+            """
             own, sigma = lost[(part, *blob.box)], min(blob.sigma, WIDEST_SIGMA)
             if shapes:
                 amounts = np.linalg.lstsq(np.reshape(shapes, (len(shapes), -1)).T, own.reshape(len(own), -1).T)[0]
                 mend = np.tensordot(amounts.T, shapes, 1)
                 mend += blob.weight * smoothed(own - mend, 1)
+                mend += blob.core * (own - mend)
             else:
                 mend = blob.weight * replace(blob, sigma=sigma).detail(own)
             own -= mend
