@@ -37,7 +37,7 @@ def responsiveness():
     QApplication.processEvents()
     loading = max(settle(), wait(lambda: not dock.session.warming.busy)[1])
     import tomosplit
-    from tomosplit.gui.parts.jobs import Request
+    from tomosplit.gui.parts.jobs import Errand
     from tomosplit.simulation import specimen
 
     session, preview = dock.session, dock.data.preview
@@ -59,15 +59,15 @@ def responsiveness():
         target(f"ms to preview a change of {name}", 1e3 * max(delays), high=300)
 
     # The times at which the job could have been stopped.
-    reports, report = [], Request.report
-    Request.report = lambda job, update: reports.append((update, time.perf_counter())) or report(job, update)
+    reports, report = [], Errand.report
+    Errand.report = lambda job, update: reports.append((update, time.perf_counter())) or report(job, update)
     steps, show = [], dock.inspect._show_added
     dock.inspect._show_added = lambda added: steps.append(timed(show, added)[1])
     dock.run()
     first, starting = wait(lambda: len(dock.denoise.history) > 1)
     target(f"Seconds from Run to a denoised preview (opening took {opening:.1f})", first, high=15)
     running = wait(lambda: not session.lane.busy)[1]
-    Request.report = report
+    Errand.report = report
     target("Longest ms without an answer during a run", 1e3 * max(starting, running), high=100)
     adding = max(wait(lambda: dock.inspect.regions.result)[1], settle())
     target("ms to set the view on the new layers", 1e3 * max(steps), high=100)

@@ -17,7 +17,7 @@ from .denoising.networks.model import load_models, refuse, to_bytes
 from .denoising.splits import split_views
 from .errors import InputError
 from .execution.progress import Progress, Update, silent
-from .execution.workspace import Workspace, slabs
+from .execution.workspace import SLAB_VALUES, Workspace, slabs
 from .methods import METHODS
 from .preparation.noise import sample_rows
 from .preparation.prepared import Prepared, prepared
@@ -66,11 +66,13 @@ def denoise(
     progress: Progress = silent,
     workspace: Workspace | None = None,
     reference: Mapping[str, Volume] | None = None,
+    first_look: bool = False,
     **settings: Any,
 ) -> Result:
     """Reconstruct and denoise. Keywords are `Recipe` settings, such as `preset="quick"` or `seed=1`.
 
     Given a high-dose `reference` on the same grid, the published networks keep the weights that come closest to it.
+    With `first_look`, `progress` gets a rough preview of a large scan before the long stages.
     """
     progress(Update("Starting", 0))
     recipe, workspace = (recipe or Recipe()).changed(**settings), workspace or Workspace()
@@ -82,6 +84,8 @@ def denoise(
         refuse(f"it has no network for {' or '.join(sorted(lacking))}")
     for contrast in saved.keys() & found.sinograms.keys():
         saved[contrast].check_fits(found.sinograms[contrast], found.grid, recipe.method)
+    if first_look:
+        _send_first_look(found, progress)
     result = _reconstruct(found, workspace, progress, halves=True)
 
     notes: list[str] = []
@@ -130,6 +134,15 @@ def _check(scan: Scan, recipe: Recipe) -> None:
         raise InputError(f"Saved models belong to the methods {owners}, not {recipe.method}. Leave the model out.")
     if check := getattr(implementation(recipe.method), "check", None):
         check(scan, recipe)
+
+
+def _send_first_look(found: Prepared, progress: Progress) -> None:
+    """A scan that fits one slab reaches its training, and the previews that come with that, as soon without it."""
+    sinogram = next(iter(found.sinograms.values()))
+    look = getattr(implementation(found.recipe.method), "first_look", None)
+    if look and sinogram.values.size > SLAB_VALUES:
+        picture = look(found, sinogram, operator(found, sinogram), progress)
+        progress(Update("Reconstructing", 0, preview=lambda: picture))
 
 
 def _with_outcomes(result: Result, outcomes: Mapping[str, Outcome], found: Prepared) -> Result:

@@ -15,7 +15,7 @@ from tomosplit.denoising.held_out import HeldOutViews
 from tomosplit.denoising.networks.inference import Denoiser
 from tomosplit.denoising.networks.unet import UNet
 from tomosplit.denoising.refinement.bias import bias
-from tomosplit.denoising.refinement.blobs import find_blobs
+from tomosplit.denoising.refinement.blobs import BlobFinder
 from tomosplit.denoising.refinement.filters import binomial
 from tomosplit.denoising.refinement.residual import Residual
 from tomosplit.denoising.rescans.scanning import Rescanner
@@ -127,10 +127,20 @@ def test_bias_correction_restores_a_regions_mean_and_leaves_its_neighbour():
 
 def test_blobs_are_found_in_a_crowd_and_not_in_noise():
     residual, noise = white(4, 20, 96, 96), white(4, 20, 96, 96, seed=1)
-    assert not find_blobs(residual, noise, residual[0].size)
+    finder = BlobFinder(noise, noise[0].size)
+    assert not finder.take_from(residual)
     for y, x in np.ndindex(6, 6):
         residual[(y + x) % 4, 9:12, 7 + 16 * y : 10 + 16 * y, 7 + 16 * x : 10 + 16 * x] += 3
-    assert len(find_blobs(residual, noise, residual[0].size)) == 36
+    assert len(finder.take_from(residual)) == 36
+
+
+def test_a_blob_is_small_however_far_it_stands_out():
+    residual, noise = white(2, 40, 48, 48), white(2, 40, 48, 48, seed=1)
+    z, y, x = np.ogrid[-20:20, -24:24, -24:24]
+    residual[0] += 1000 * np.exp(-(x**2 + y**2 + z**2) / (2 * 2.2**2))
+    blob = BlobFinder(noise, noise[0].size).take_from(residual)[0]
+    assert np.ptp(np.nonzero(blob.weight == 1), axis=1).max() > 16
+    assert blob.is_small
 
 
 def test_without_the_search_a_rare_inclusion_is_lost():

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..data import Array, Sinogram, Volume
+from ..data.arrays import moved
 from ..data.contrasts import contrast_title
 from ..execution.progress import Progress
 from ..execution.workspace import Workspace, slabs
@@ -56,7 +57,7 @@ class Job:
         """(split, channel, z, y, x)."""
 
         def compute(slab: slice, report: Progress) -> np.ndarray:
-            return fbp_of_splits(A.within(slab), values, views, report).cpu().numpy()
+            return fbp_of_splits(A.within(moved(slab, A.box[0].start)), values, views, report).cpu().numpy()
 
         shape = (len(views), len(values), *A.shape)
         return self.workspace.fill("splits", shape, slabs(shape), compute, "Reconstructing the splits", self.progress)

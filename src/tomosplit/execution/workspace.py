@@ -18,7 +18,7 @@ from .slab_files import Arrays, is_intact, map_slab, read_slab, write_slab
 # The values that a stage reads or makes at once.
 SLAB_VALUES = 2**24
 # Larger arrays live in files.
-MOST_BYTES_IN_MEMORY = 2**29
+MOST_BYTES_IN_MEMORY = 500 * 10**6
 
 Task = Callable[[slice, Progress], Arrays]
 # Runs a task on each part, and yields the results in order.
@@ -134,8 +134,10 @@ class Workspace:
     def _store(self, folder: Path, parts: Sequence[slice], task: Task, stage: str, progress: Progress) -> list[Path]:
         places = [folder / f"{part.start}-{part.stop}" for part in parts]
         left = [(part, place) for part, place in zip(parts, places) if not is_intact(place)]
-        for (_, place), arrays in zip(left, self.run(task, [part for part, _ in left], stage, progress)):
-            write_slab(place, arrays)
+        slabs_left = self.run(task, [part for part, _ in left], stage, progress)
+        for _, place in left:
+            # No name holds a slab, so that it is freed before the next one is computed.
+            write_slab(place, next(slabs_left))
         return places
 
 

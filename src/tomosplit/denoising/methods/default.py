@@ -8,6 +8,7 @@ import numpy as np
 from ...data import FactoredArray
 from ...execution.compiled import one_thread_each
 from ...recipe import Recipe
+from ..first_look import first_look
 from ..job import Job, Outcome, Size
 from ..learning import learn
 from ..networks.inference import infer
@@ -17,6 +18,8 @@ from ..refinement.refining import refine
 from ..schedule import FIRST_STEPS, LAST_STEPS
 from ..spectral.decomposition import decompose
 from ..spectral.whitening import Components
+
+__all__ = ["denoise", "first_look", "seconds"]
 
 
 @one_thread_each()

@@ -18,8 +18,9 @@ from ...reconstruction.engines.choice import torch_device
 from ..job import Job
 from .network import Network
 
-# The edge of the tiles, which is halved whenever the device's memory runs out.
-TILE, SMALLEST_TILE = 512, 32
+# The edge of the tiles, which is halved whenever the device's memory runs out. A core slows down on larger ones, as
+# their layers leave its cache, and a GPU idles on smaller ones.
+CPU_TILE, GPU_TILE, SMALLEST_TILE = 256, 2048, 32
 # Voxels that one core takes at a time, so that the layers stay in its cache.
 CACHED_VOXELS = 2**14
 # (flip z, flip y, flip x, swap y and x), ordered so that the first few differ most.
@@ -73,9 +74,10 @@ def infer(job: Job, denoiser: Denoiser, splits: Array, orientations: int) -> Arr
 
 
 def apply(
-    network: Network, volume: np.ndarray, orientations: int = 1, tile: int = TILE, progress: Progress = silent
+    network: Network, volume: np.ndarray, orientations: int = 1, tile: int | None = None, progress: Progress = silent
 ) -> np.ndarray:
     """The network's output for (channel, z, y, x), which loses its context slices, averaged over orientations."""
+    tile = tile or (CPU_TILE if next(network.parameters()).is_cpu else GPU_TILE)
     while True:
         try:
             return _in_tiles(network, volume, orientations, tile, progress)

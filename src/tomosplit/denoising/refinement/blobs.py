@@ -26,7 +26,7 @@ MOST_BLOBS = 1000
 SPARSE, STANDING_OUT = 0.01, 4
 # Voxels across a small blob. Putting the FBP back in wider ones adds more noise than it removes bias.
 WIDEST = 16
-# The same for its core. The outline of a very clear blob lies far out on its flanks, and makes it look wider than it is.
+# The same for its core, since the outline of a very clear blob lies far out on its flanks.
 WIDEST_CORE = 10
 # The noise's level is measured in cubes of this edge and their neighbours. Smaller ones follow it closer, and scatter.
 NOISE_BLOCK = 4
@@ -70,28 +70,38 @@ class Blob:
         return twice + lost[:, None, None, None] * self.core
 
 
-def find_blobs(residual: np.ndarray, noise: np.ndarray, voxels: int) -> list[Blob]:
-    """Blobs in a (channel, z, y, x) residual, given a sample of its noise. The whole volume has `voxels`.
+class BlobFinder:
+    """Knows the noise from a (channel, z, y, x) sample, which it does not keep. The whole volume has `voxels`.
 
     At each scale a voxel's score is the squared Mahalanobis distance of its smoothed channels, as in the detector of
     Reed and Yu (1990, doi:10.1109/29.60107). For noise it follows chi-square.
     """
-    blobs: list[Blob] = []
-    levels = [_Level(level, sample, voxels) for level, sample in enumerate(_pyramid(noise))]
-    for _ in range(ROUNDS):
-        scores = [level.standardise(values) for level, values in zip(levels, _pyramid(residual))]
-        peaks = sorted((peak for level, z in zip(levels, scores) for peak in level.peaks(z)), reverse=True)
-        if not peaks or len(blobs) >= MOST_BLOBS:
-            break
-        residual, taken = residual.copy(), np.zeros(residual.shape[1:], bool)
+
+    def __init__(self, noise: np.ndarray, voxels: int):
+        self.levels = [_Level(level, sample, voxels) for level, sample in enumerate(_pyramid(noise))]
+
+    def take_from(self, residual: np.ndarray) -> list[Blob]:
+        """Find the blobs in a (channel, z, y, x) residual, and subtract them from it."""
+        blobs: list[Blob] = []
+        for _ in range(ROUNDS):
+            if not (found := self._round(residual, MOST_BLOBS - len(blobs))):
+                break
+            blobs += found
+        return blobs
+
+    def _round(self, residual: np.ndarray, most: int) -> list[Blob]:
+        scores = [level.standardise(values) for level, values in zip(self.levels, _pyramid(residual))]
+        peaks = sorted((peak for level, z in zip(self.levels, scores) for peak in level.peaks(z)), reverse=True)
+        blobs: list[Blob] = []
+        taken = np.zeros(residual.shape[1:], bool)
         for _, index, *at in peaks:
             around = tuple(slice(max(0, (i - 2) * 2**index), (i + 3) * 2**index) for i in at)
-            if len(blobs) < MOST_BLOBS and not taken[around].any():
-                blobs.append(blob := levels[index].outline(scores[index], tuple(at), residual.shape[1:]))
+            if len(blobs) < most and not taken[around].any():
+                blobs.append(blob := self.levels[index].outline(scores[index], tuple(at), residual.shape[1:]))
                 within = (slice(None), *blob.box)
                 residual[within] -= blob.weight * (blob.shape(residual[within]) if blob.is_small else residual[within])
                 taken[blob.box] |= blob.weight > 0
-    return blobs
+        return blobs
 
 
 def lone_blobs(plain: np.ndarray, noise: np.ndarray, voxels: int) -> list[Blob]:
@@ -103,7 +113,8 @@ def lone_blobs(plain: np.ndarray, noise: np.ndarray, voxels: int) -> list[Blob]:
         return []
     # A faint, widespread pattern, such as beam hardening, is no blob.
     background = enlarged(smoothed(block_means(plain[sparse], 4), 1), 4, plain.shape[1:])
-    return [blob for blob in find_blobs(plain[sparse] - background, noise[sparse], voxels) if blob.is_small]
+    blobs = BlobFinder(noise[sparse], voxels).take_from(np.subtract(plain[sparse], background, out=background))
+    return [blob for blob in blobs if blob.is_small]
 
 
 class _Level:
@@ -116,11 +127,9 @@ class _Level:
         window = (3, 3, 3) if shape[0] > NOISE_BLOCK else (1, 5, 5)
         variance = ndimage.uniform_filter(block_means(noise, NOISE_BLOCK, power=2), window, axes=(1, 2, 3)).clip(min=0)
         # The level is itself uncertain, so a part of the overall one is added to it.
-        level = np.sqrt(variance) + 0.3 * np.sqrt(variance.mean(axis=(1, 2, 3), keepdims=True)) + 1e-30
-        self.local = enlarged(level, NOISE_BLOCK, shape)
+        self.level = np.sqrt(variance) + 0.3 * np.sqrt(variance.mean(axis=(1, 2, 3), keepdims=True)) + 1e-30
         stride = 1 + (noise[0].size > SAMPLED_VOXELS)
-        some = np.s_[:, ::stride, ::stride, ::stride]
-        flat = (noise[some] / self.local[some]).reshape(len(noise), -1)
+        flat = self._over_level(noise)[:, ::stride, ::stride, ::stride].reshape(len(noise), -1)
         variances, axes = np.linalg.eigh(flat @ flat.T / flat.shape[1])
         # The basis has taken the noise out of its own directions, and they must not be magnified for it.
         floor = np.median(variances) + 1e-30
@@ -129,11 +138,21 @@ class _Level:
         # Real noise has longer tails than theory's, and its sample shows how long.
         self.threshold = max(by_theory, 1.3 * float(_power(self.whiten @ flat).max()))
 
+    def _over_level(self, values: np.ndarray) -> np.ndarray:
+        """Divide in place, one channel at a time so that the levels never take as much memory as the values."""
+
+        def one_channel(index: int) -> None:
+            values[index] /= enlarged(self.level[index, None], NOISE_BLOCK, values.shape[1:])[0]
+
+        in_parallel(one_channel, range(len(values)))
+        return values
+
     def standardise(self, values: np.ndarray) -> np.ndarray:
-        scores = np.empty_like(values)
+        """Turn smoothed values into scores, in place."""
+        scores = self._over_level(values)
 
         def one_slice(z: int) -> None:
-            scores[:, z] = np.tensordot(self.whiten, values[:, z] / self.local[:, z], 1)
+            scores[:, z] = np.tensordot(self.whiten, scores[:, z], 1)
 
         in_parallel(one_slice, range(values.shape[1]))
         return scores

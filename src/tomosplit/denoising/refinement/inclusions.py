@@ -22,7 +22,7 @@ from ...reconstruction import fbp
 from ..job import Job
 from ..spectral.whitening import Components
 from ..splits import mean_and_noise
-from .blobs import HALO, MOST_BLOBS, STAGE, Blob, find_blobs, lone_blobs, smoothed
+from .blobs import HALO, MOST_BLOBS, STAGE, Blob, BlobFinder, lone_blobs, smoothed
 from .residual import Residual
 from .spectra import GROUPS, Guide, Leftover, channel_groups, missing_spectra
 
@@ -51,7 +51,7 @@ class Search:
     def __call__(self, slab: slice, progress: Progress) -> Arrays:
         wide, inner = self.residual.reach(slab, HALO)
         plain, noise = mean_and_noise(self.components.splits[:, :, wide])
-        denoised = np.array(self.denoised[:, wide])
+        denoised = self.denoised[:, wide]
         lost, basis = self.residual(denoised, plain, wide), self.components.basis
         first, second = (part_of(STAGE, index, 2, progress) for index in range(2))
         # A component that is nearly empty gave the basis and the network too little to learn from.
@@ -83,7 +83,9 @@ class Search:
                 )
         crowded = len(blobs) >= MOST_BLOBS
         for part in track(blocks(len(plain), GROUPS), STAGE, second):
-            for blob in filter(attrgetter("is_small"), find_blobs(lost[part], noise[part], self.voxels)):
+            for blob in filter(
+                attrgetter("is_small"), BlobFinder(noise[part], self.voxels).take_from(lost[part].copy())
+            ):
                 put_back(blob, part, [])
                 blobs.append(blob)
         return _packed(inclusions, blobs, crowded, inner, wide.start)
@@ -109,11 +111,11 @@ class Search:
         amounts = (np.linalg.pinv(basis / channel_noise[:, None]) / channel_noise).astype(np.float32)
         groups = channel_groups(channel_noise)
         outside = (groups - groups @ basis @ amounts).astype(np.float32)
-        grouped, noise = (_mixed(outside, volume.data, slab) for volume in (job.plain, job.difference))
-        scale = noise[:, ::4].std(axis=(1, 2, 3), keepdims=True) + np.float32(1e-30)
-        grouped /= scale
-        noise /= scale
-        blobs = find_blobs(grouped, noise, self.voxels) + known
+        scale = _mixed(outside, job.difference.data, range(slab.start, slab.stop, 4)).std(axis=(1, 2, 3), keepdims=True)
+        scale += np.float32(1e-30)
+        scaled, slices = outside / scale[:, :, 0, 0], range(slab.start, slab.stop)
+        finder = BlobFinder(_mixed(scaled, job.difference.data, slices), self.voxels)
+        blobs = finder.take_from(_mixed(scaled, job.plain.data, slices)) + known
         found: dict[Blob, Inclusion | None] = {}
         if not blobs:
             return {}
@@ -134,7 +136,10 @@ class Search:
                 (slice(None), *(moved(a, -b.start) for a, b in zip(blob.box, around))),
             )
             local, guide = every_channel[near], Guide.of(blob, denoised[here], in_basis[near], lost[here])
-            leftover = Leftover(local, voxel_noise, np.tensordot(groups, local, 1) / scale, noise[here])
+            noise = np.tensordot(
+                scaled, job.difference[(slice(None), moved(blob.box[0], slab.start), *blob.box[1:])], 1
+            )
+            leftover = Leftover(local, voxel_noise, np.tensordot(groups, local, 1) / scale, noise)
             if own := found.setdefault(blob, missing_spectra(blob, guide, leftover)):
                 local -= np.tensordot(own.spectra, own.weights, 1)
         return found
@@ -167,14 +172,14 @@ def _packed(inclusions: list[Inclusion], blobs: list[Blob], crowded: bool, own: 
     return arrays | {"corners": np.array(corners, int)}
 
 
-def _mixed(matrix: np.ndarray, volume: Array, slab: slice) -> np.ndarray:
+def _mixed(matrix: np.ndarray, volume: Array, slices: range) -> np.ndarray:
     """A matrix applied to the channels, a slice at a time since there may be thousands of them."""
-    mixed = np.empty((len(matrix), slab.stop - slab.start, *volume.shape[2:]), np.float32)
+    mixed = np.empty((len(matrix), len(slices), *volume.shape[2:]), np.float32)
 
-    def one_slice(z: int) -> None:
-        mixed[:, z - slab.start] = np.tensordot(matrix, volume[:, z], 1)
+    def one_slice(index: int) -> None:
+        mixed[:, index] = np.tensordot(matrix, volume[:, slices[index]], 1)
 
-    in_parallel(one_slice, range(slab.start, slab.stop))
+    in_parallel(one_slice, range(len(slices)))
     return mixed
 
 

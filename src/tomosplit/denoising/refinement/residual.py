@@ -6,6 +6,7 @@ import numpy as np
 import torch
 
 from ...data.arrays import moved, widen
+from ...execution.compiled import in_parallel
 from ...reconstruction import Operator
 from ..held_out import backprojected, projected, with_margin
 
@@ -29,13 +30,19 @@ class Residual:
         if self.blur is None:
             A = self.A.within(slab)
             return fbp - backprojected(A, projected(A, A.tensor(x))).cpu().numpy()
-        estimate, residual = torch.from_numpy(x), torch.from_numpy(fbp - x)
-        for axis, variance in enumerate(self.blur.tolist(), 1):
-            # The blur is taken from steps between neighbours: each passes this share of itself back across.
-            steps = estimate.diff(dim=axis).mul_(variance / 2)
-            residual.narrow(axis, 0, steps.shape[axis]).sub_(steps)
-            residual.narrow(axis, 1, steps.shape[axis]).add_(steps)
-        return residual.numpy()
+        residual, variances = np.empty_like(x), self.blur.tolist()
+
+        def one_component(index: int) -> None:
+            estimate = torch.from_numpy(x[index])
+            own = torch.from_numpy(np.subtract(fbp[index], x[index], out=residual[index]))
+            for axis, variance in enumerate(variances):
+                # The blur is taken from steps between neighbours: each passes this share of itself back across.
+                steps = estimate.diff(dim=axis).mul_(variance / 2)
+                own.narrow(axis, 0, steps.shape[axis]).sub_(steps)
+                own.narrow(axis, 1, steps.shape[axis]).add_(steps)
+
+        in_parallel(one_component, range(len(x)))
+        return residual
 
     def reach(self, slab: slice, halo: int) -> tuple[slice, slice]:
         """The slices from which the residual is right in a slab and `halo` slices around, and the slab within them."""

@@ -10,6 +10,8 @@ from scipy.spatial.transform import Rotation
 from torch import Tensor
 from torch.nn.functional import affine_grid, grid_sample, interpolate
 
+from ...execution.compiled import in_parallel
+
 # Stand-ins are shrunk by factors spread over this range. Larger factors keep more fine detail, and more noise.
 SHRINKING = 1.35, 1.8
 # One stand-in in so many stays upright, for samples that change less along the axis than across it.
@@ -23,7 +25,7 @@ def stand_ins(
 
     Each voxel is cut into `fine` parts along y and x. What lies outside the inscribed circle is zero.
     """
-    smooth = [_doubled(torch.from_numpy(piece)) for piece in pieces]
+    smooth = in_parallel(_doubled, map(torch.from_numpy, pieces))
     (slices, size), turned = shape, []
     for index, factor in enumerate(np.linspace(*SHRINKING, count)):
         piece = smooth[index % len(smooth)]

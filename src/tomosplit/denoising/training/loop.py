@@ -99,7 +99,8 @@ def train(
     for step in range(steps):
         update = Update(stage, step / steps, training=True)
         if history.steps[-1] == step:
-            update = Update(stage, step / steps, True, history.loss[-1], history.held_out_loss[-1], preview)
+            losses = history.loss[-1], history.held_out_loss[-1]
+            update = Update(stage, step / steps, True, *losses, preview if step else None)
         try:
             progress(update)
         except StopTraining:
@@ -109,11 +110,11 @@ def train(
         network.train()
         batch = draw()
         parts = blocks(len(batch.inputs), len(batch.inputs) / min(CORES, MOST_SHARES) if shared else len(batch.inputs))
-        losses, gradients = zip(*each(partial(_gradients, network, batch), parts))
+        errors, gradients = zip(*each(partial(_gradients, network, batch), parts))
         for parameter, own in zip(network.parameters(), zip(*gradients)):
             parameter.grad = sum(own[1:], own[0])
         optimiser.step(schedule(step, steps))
-        running += sum(losses)
+        running += sum(errors)
         if step + 1 == FIRST_CHECK or (step + 1) * CHECKS // steps > step * CHECKS // steps:
             check(step + 1)
     network.load_state_dict(best_weights)

@@ -43,7 +43,7 @@ class Errand:
         if self.stop_training and update.training:
             self.stop_training = False
             raise StopTraining
-        if update.loss is not None:
+        if update.loss is not None or update.preview:
             picture = update.preview() if update.preview else None
             self.checks.append(replace(update, preview=lambda: picture))
         self.latest = replace(update, preview=None)

@@ -85,7 +85,8 @@ class DenoiseTab(QWidget):
             load_methods()
             if isinstance(scan, Result):
                 return result_layers(tomosplit.denoise_stack(scan, recipe, progress))
-            return result_layers(replace(tomosplit.pipeline.denoise(scan, recipe, progress), rois=rois))
+            result = tomosplit.pipeline.denoise(scan, recipe, progress, first_look=True)
+            return result_layers(replace(result, rois=rois))
 
         def done(layers: list[LayerData]) -> None:
             shown = [options["metadata"][KEY] for _, options, _ in layers if KEY in options["metadata"]]
@@ -95,6 +96,7 @@ class DenoiseTab(QWidget):
 
         self.history = []
         self.live.hide()
+        self.picture.hide()
         self.session.lane.submit(work, done)
 
     def _denoised_already(self, scan: Scan | Result, recipe: Recipe) -> Result | None:
@@ -109,17 +111,21 @@ class DenoiseTab(QWidget):
         return [layer for layer in self.viewer.layers if (shown := shown_by(layer)) and shown.result in results]
 
     def _checked(self, update: Update) -> None:
-        self.history = [*(old for old in self.history if old.stage == update.stage), update]
         self.live.show()
+        self.losses.setVisible(update.loss is not None)
+        if update.loss is not None:
+            self._plot_losses(update)
+        if (volume := update.preview() if update.preview else None) is not None:
+            self.picture.show()
+            self.picture.show_images({"Preview": np.asarray(volume[len(volume.data) // 2, 0])})
+
+    def _plot_losses(self, update: Update) -> None:
+        self.history = [*(old for old in self.history if old.stage == update.stage), update]
         self.losses.begin("% done; green: held out", "Loss")
         done = [100 * item.fraction for item in self.history]
         self.losses.line(done, [item.loss for item in self.history], INK, dots=False)
         self.losses.line(done, [item.held_out_loss for item in self.history], "#2ec4b6", 2, dots=False)
         self.losses.end()
-        volume = update.preview() if update.preview else None
-        self.picture.setVisible(volume is not None)
-        if volume is not None:
-            self.picture.show_images({"Preview": np.asarray(volume[len(volume.data) // 2, 0])})
 
     def refresh(self) -> None:
         recipe, prepared = self.session.recipe(), self.session.prepared

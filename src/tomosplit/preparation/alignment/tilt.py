@@ -12,7 +12,8 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy import ndimage, stats
+import scipy
+from scipy import ndimage
 
 from ...data import Sinogram
 from ...reconstruction.weights import arc_start
@@ -63,7 +64,7 @@ def _from_rows_axes(sinogram: Sinogram) -> tuple[np.ndarray, np.ndarray]:
     for _ in range(4):
         lines = pooled_lines(replace(sinogram, geometry=geometry), rows)
         offsets = [symmetry(line[None], geometry, sinogram.differential).best_offset() for line in lines]
-        slope, offset, low, high = stats.theilslopes(offsets, heights, alpha=0.68, method="joint")
+        slope, offset, low, high = scipy.stats.theilslopes(offsets, heights, alpha=0.68, method="joint")
         error = (high - low) / 2
         if not (abs(slope) < 0.2 and abs(offset) < geometry.columns / 2):
             return np.zeros(3), np.full(3, np.inf)
