@@ -64,8 +64,8 @@ def responsiveness():
     steps, show = [], dock.inspect._show_added
     dock.inspect._show_added = lambda added: steps.append(timed(show, added)[1])
     dock.run()
-    first, starting = wait(lambda: len(dock.denoise.history) > 1)
-    target(f"Seconds from Run to a denoised preview (opening took {opening:.1f})", first, high=15)
+    first, starting = wait(lambda: not dock.denoise.picture.isHidden())
+    target(f"Seconds from Run to a denoised preview (opening took {opening:.1f})", first, high=5)
     running = wait(lambda: not session.lane.busy)[1]
     Errand.report = report
     target("Longest ms without an answer during a run", 1e3 * max(starting, running), high=100)

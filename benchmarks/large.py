@@ -11,6 +11,8 @@ from common import main, table, target, timed
 
 import tomosplit
 from tomosplit.data import LazyArray
+from tomosplit.pipeline import prepare
+from tomosplit.runs.estimates import estimate
 from tomosplit.simulation import specimen
 
 
@@ -67,5 +69,22 @@ def memory():
         target(f"Peak GB to denoise {path.stat().st_size / 1e9:.1f} GB, quick, in {seconds:.0f} s", peak, high=4)
 
 
+def estimates():
+    table("The dock's estimate of memory over the command's peak", "Scan", "Measured", "Target")
+    for channels, views, rows, columns in (
+        (24, 300, 96, 192),
+        (2, 400, 48, 384),
+        (400, 120, 12, 96),
+        (5, 200, 24, 640),
+    ):
+        scan = specimen(channels=channels, size=columns, rows=rows, views=views).scan()
+        with tempfile.TemporaryDirectory() as folder:
+            tomosplit.save_scan(path := Path(folder, "scan.h5"), scan)
+            _, peak = run("denoise", path, "-o", Path(folder, "out.h5"), "--preset", "quick")
+        _, expected = estimate(prepare(scan), tomosplit.Recipe())
+        name = f"{channels} channels of {views} x {rows} x {columns}, {peak:.1f} GB"
+        target(name, expected / 1e9 / peak, 0.7, 1.3)
+
+
 if __name__ == "__main__":
-    main(height, memory)
+    main(height, memory, estimates)

@@ -53,7 +53,7 @@ def ours(scan, corrections=False):
 
 def reconstruction():
     table("Reconstruction on the CPU, whole call", "Ratio", "Measured", "Target")
-    shapes = {"64 channels of 360 x 256": ((64, 360, 1, 256), 10), "64 slices of 360 x 256": ((1, 360, 64, 256), 10)}
+    shapes = {"64 channels of 360 x 256": ((64, 360, 1, 256), 15), "64 slices of 360 x 256": ((1, 360, 64, 256), 10)}
     for name, (shape, least) in (shapes | {"one slice of 720 x 512": ((1, 720, 1, 512), 4)}).items():
         scan = disc_scan(*shape)
         seconds = ours(scan)

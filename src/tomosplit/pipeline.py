@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from .analysis.derived import check_bath, with_derived
-from .data import Mark, Result, Scan, Sinogram, Volume
+from .data import Grid, Mark, Result, Scan, Sinogram, Volume
 from .data.arrays import item
 from .denoising.job import Job, Outcome
 from .denoising.methods import implementation
@@ -125,6 +125,11 @@ def operator(found: Prepared, sinogram: Sinogram) -> Operator:
     return Operator(geometry, found.grid, sinogram.differential, recipe.filter, recipe.cutoff, engine=engine)
 
 
+def fbp_slabs(sinogram: Sinogram, grid: Grid) -> list[slice]:
+    """Oblique rays reach into the neighbouring slabs, whose rows a thin slab would read again and again."""
+    return slabs((len(sinogram.values), *grid.shape), 16 if sinogram.geometry.oblique else 1)
+
+
 def _check(scan: Scan, recipe: Recipe) -> None:
     """Refuse at once what would otherwise fail after the reconstruction."""
     split_views(scan.geometry, max(recipe.splits or 2, recipe.phase_splits or 2))
@@ -175,8 +180,7 @@ def _reconstruct(found: Prepared, workspace: Workspace, progress: Progress, halv
         A, geometry = operator(found, sinogram), sinogram.geometry
         views = split_views(geometry, 2) if halves else [A.views]
         shape = (len(views), len(sinogram.values), *grid.shape)
-        # Oblique rays reach into the neighbouring slabs, whose rows a thin slab would read again and again.
-        parts = slabs(shape[1:], 16 if geometry.oblique else 1)
+        parts = fbp_slabs(sinogram, grid)
         compute = partial(_mean_and_difference, A, sinogram, views)
         arrays = workspace.within(contrast).fill("plain", shape, parts, compute, "Reconstructing", progress)
         channels = replace(sinogram.channels, open_beam=sinogram.open_beam())

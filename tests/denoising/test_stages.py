@@ -10,6 +10,7 @@ from helpers import counted_scan, fan, gain_db, line_integrals, parallel, rms, t
 from scipy import ndimage
 
 import tomosplit
+from tomosplit import pipeline
 from tomosplit.denoising import learning
 from tomosplit.denoising.held_out import HeldOutViews
 from tomosplit.denoising.networks.inference import Denoiser
@@ -168,3 +169,17 @@ def test_operators_and_denoisers_travel_to_a_process_without_a_gpu():
     np.testing.assert_array_equal(
         pickle.loads(pickle.dumps(denoiser))(splits, slice(0, 1)), denoiser(splits, slice(0, 1))
     )
+
+
+def test_the_first_look_is_the_middle_slice_with_less_noise(monkeypatch):
+    monkeypatch.setattr(pipeline, "SLAB_VALUES", 1000)
+    phantom, looks = specimen(channels=3, size=48, rows=21, views=90, seed=4), []
+
+    def watch(update):
+        if update.preview and not update.training:
+            looks.append(update.preview()[:][:, 0])
+
+    result = tomosplit.denoise(phantom.scan(0.2), progress=watch, first_look=True, steps=2)
+    true = np.asarray(phantom.truth())[:, 10]
+    (look,) = looks
+    assert rms(look - true) < 0.7 * rms(result.plain["attenuation"][:, 10] - true)

@@ -14,6 +14,8 @@ from ..reconstruction import Operator
 
 # One view in so many is held out. With more of them choices are surer, but the rest resemble the whole scan less.
 EVERY = 8
+# A scan with many views holds out about this many, which settle a choice as well as more would.
+ENOUGH_VIEWS = 48
 # Choices are judged on about this many voxels, in the slices nearest the source's level.
 TRIAL_VOXELS = 2**18
 # An estimate has lost only if it is worse by this many standard errors over the held-out views.
@@ -81,7 +83,8 @@ class HeldOutViews:
         thickness = int(np.clip(TRIAL_VOXELS / A.grid.size**2, min(slices, 3), slices))
         first = int(np.clip(round(A.geometry.source_slice(A.grid) - thickness / 2), 0, slices - thickness))
         self.slab, self.values, self.weights = slice(first, first + thickness), values, weights
-        held = ranks % EVERY == min(EVERY // 2, len(ranks) - 2)
+        every = max(EVERY, len(ranks) // ENOUGH_VIEWS)
+        held = ranks % every == min(every // 2, len(ranks) - 2)
         self.held = np.flatnonzero(held & (ranks < len(ranks) - 1))
         self.neighbours = [A.geometry.angle_order[ranks[self.held] + side] for side in (-1, 1)]
         self.A = A.within(self.slab)

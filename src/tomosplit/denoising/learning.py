@@ -74,9 +74,10 @@ def learn(job: Job, components: Components) -> Learned:
     retrained, rescans = rescans is not None, rescans or rescanner(pieces, 0, rng)
     residual = Residual(components.A, None if few_views else rescans.blur())
     denoiser = first.denoiser or of_all
-    score = _score(denoiser, components, trial, residual)
+    without = trial.splits(splits, splitting.views, network.context)
+    score = _score(denoiser, *without, trial, residual)
     if retrained and first.denoiser:
-        later = _score(of_all, components, trial, residual)
+        later = _score(of_all, *without, trial, residual)
         denoiser, score = (denoiser, score) if later.loses_to(score) else (of_all, later)
     share = _consistent_share(denoiser, components, trial.slab, residual, rescanner) if few_views else score.share
     share = share * recipe.shrinkage
@@ -93,9 +94,8 @@ def _train_on(
     return trainer.train(name, denoiser, volumes, (inputs, targets), steps, part, rescans.slabs)
 
 
-def _score(denoiser: Denoiser, components: Components, trial: HeldOutViews, residual: Residual) -> Score:
-    """How well a denoiser predicts the held-out views from the others."""
-    splits, inner = trial.splits(components.splits, components.splitting.views, denoiser.network.context)
+def _score(denoiser: Denoiser, splits: np.ndarray, inner: slice, trial: HeldOutViews, residual: Residual) -> Score:
+    """How well a denoiser predicts the held-out views from the `splits` of the others."""
     estimate = denoiser(splits, inner)
     return trial.score(estimate, residual(estimate, splits[:, :, inner].mean(axis=0), trial.slab))
 

@@ -1,20 +1,47 @@
 """How long a run will take, and how much memory."""
 
-import numpy as np
+import math
 
 from ..denoising.job import Size
 from ..denoising.methods import implementation
+from ..denoising.refinement.blobs import HALO
+from ..denoising.refinement.inclusions import search_slabs
+from ..denoising.refinement.spectra import GROUPS
+from ..denoising.spectral.decomposition import FEW_CHANNELS
 from ..execution.workspace import MOST_BYTES_IN_MEMORY
-from ..pipeline import Prepared
+from ..pipeline import Prepared, fbp_slabs
 from ..recipe import Recipe
+
+# The libraries, and the buffers that have the same size in every run.
+FIXED_BYTES = 0.85e9
 
 
 def estimate(prepared: Prepared, recipe: Recipe) -> tuple[float, float]:
-    """Seconds on two processor cores, and bytes of memory, each to within a factor of about two."""
+    """Seconds on two processor cores, to within a factor of about two, and bytes of memory."""
     contrasts, first = len(prepared.sinograms), next(iter(prepared.sinograms.values()))
     channels, views = first.values.shape[:2]
-    voxels = float(np.prod(prepared.grid.shape, dtype=float))
+    voxels = float(math.prod(prepared.grid.shape))
     fbp_seconds = voxels * views * channels / 3e9 + first.values.size / 6e7
     size = Size(channels, prepared.grid.slices, voxels, contrasts, fbp_seconds)
-    memory = 1.2e9 + min(8 * voxels * channels, MOST_BYTES_IN_MEMORY) * contrasts + min(6 * first.values.size, 1e9)
-    return 2 + contrasts * (fbp_seconds + implementation(recipe.method).seconds(size, recipe)), memory
+    return 2 + contrasts * (fbp_seconds + implementation(recipe.method).seconds(size, recipe)), _peak_bytes(prepared)
+
+
+def _peak_bytes(prepared: Prepared) -> float:
+    """What stays in memory, plus the working arrays of the hungrier stage: the FBP, or the search for inclusions."""
+    first, grid, scan = next(iter(prepared.sinograms.values())), prepared.grid, prepared.recorded.data
+    channels, contrasts, slice_bytes = len(first.values), len(prepared.sinograms), 4 * grid.size**2
+    components = min(channels, FEW_CHANNELS)
+
+    def kept(volumes: int) -> int:
+        size = volumes * grid.slices * slice_bytes
+        return size * (size <= MOST_BYTES_IN_MEMORY)
+
+    # Both halves of the views, and the part that is being added to one of them.
+    reconstructing = 3 * channels * fbp_slabs(first, grid)[0].stop * slice_bytes
+    # The estimate, its FBP, their noise and residual; and the groups of channels, as they are and smoothed.
+    searched = 4 * components + 2 * min(channels, GROUPS)
+    slices = min(grid.slices, search_slabs(components, channels, grid.shape)[0].stop + HALO)
+    volumes = contrasts * (kept(2 * channels) + kept(components)) + kept(2 * components) + kept(components)
+    scan_bytes = scan.size * scan.dtype.itemsize
+    held = FIXED_BYTES + scan_bytes * (scan_bytes <= MOST_BYTES_IN_MEMORY)
+    return held + max(reconstructing, volumes + searched * slices * slice_bytes)

@@ -145,9 +145,12 @@ class Search:
         return found
 
 
+def search_slabs(components: int, channels: int, shape: tuple[int, ...]) -> list[slice]:
+    return slabs((2 * max(components, min(GROUPS, channels)), *shape), 4 * HALO)
+
+
 def restored(search: Search, job: Job) -> Restored:
-    channels = max(len(search.denoised), min(GROUPS, len(job.noise)))
-    parts = slabs((2 * channels, *search.denoised.shape[1:]), 4 * HALO)
+    parts = search_slabs(len(search.denoised), len(job.noise), search.denoised.shape[1:])
     inclusions, places, crowded = [], [], False
     for found in job.workspace.map("inclusions", parts, search, STAGE, job.progress):
         for index, corner in enumerate(found["corners"].tolist()):

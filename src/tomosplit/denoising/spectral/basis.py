@@ -154,8 +154,10 @@ def _orthonormal(basis: Tensor, root: Tensor) -> Tensor:
 
 def _strongest_common(misfit: Tensor, known: Tensor, rng: np.random.Generator) -> tuple[Tensor, float]:
     """The direction in which the halves' (channel, cell, half) misfits agree most, and its strength over chance's."""
-    misfit = (misfit.flatten(1) - known @ (known.T @ misfit.flatten(1))).view(misfit.shape).double()
-    first, second = misfit.unbind(2)
+    unknown = (misfit.flatten(1) - known @ (known.T @ misfit.flatten(1))).double()
+    # The misfits span no more directions than there are halves. Thousands of channels would cost their cube.
+    span, coordinates = torch.linalg.qr(unknown)
+    first, second = coordinates.unflatten(1, misfit.shape[1:]).unbind(2)
 
     def common(signs: Tensor | float) -> Tensor:
         product = (first * signs) @ second.T
@@ -164,4 +166,4 @@ def _strongest_common(misfit: Tensor, known: Tensor, rng: np.random.Generator) -
     values, vectors = torch.linalg.eigh(common(1.0))
     flips = torch.from_numpy(rng.choice([-1.0, 1.0], (8, first.shape[1])))
     chance = max(float(torch.linalg.eigvalsh(common(signs)).abs().max()) for signs in flips)
-    return vectors[:, -1].float(), float(values[-1]) / (chance + 1e-30)
+    return (span @ vectors[:, -1]).float(), float(values[-1]) / (chance + 1e-30)
