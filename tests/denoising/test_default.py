@@ -60,7 +60,7 @@ def test_rare_inclusions_keep_their_edges(tracers, radius):
 def test_nine_materials_keep_their_spectra():
     salts = [Material(f"{element}(H2O)400", 1.02) for element in ("Mo", "Sn", "I", "Ce", "Gd", "Yb", "W", "Bi")]
     phantom = rods([Material("H2O"), *salts], channels=64, columns=128, views=150)
-    result = tomosplit.denoise(phantom.scan(2), steps=160, voxel_size_mm=phantom.grid.voxel_mm, size=phantom.grid.size)
+    result = tomosplit.denoise(phantom.scan(2), voxel_size_mm=phantom.grid.voxel_mm, size=phantom.grid.size)
     assert result.fitted["components"] >= 7
     for index in range(9):
         found, true = (

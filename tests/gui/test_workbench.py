@@ -147,7 +147,7 @@ def test_a_file_that_contradicts_itself_can_be_put_right(user, scan_file, tmp_pa
     ],
 )
 def test_a_failing_job_leaves_the_dock_usable(user, scan_file, monkeypatch, error, words):
-    def fail(*arguments):
+    def fail(*arguments, **settings):
         raise error
 
     user.open(scan_file)
