@@ -110,10 +110,28 @@ def each_feature(spectral, grating, folder):
         ("measure", stored, "--materials", "water,I,Ba"),
         dock_maps,
     )
-    for title, (ending, _) in list(FORMATS.items())[:7]:
-        file = folder / f"export{ending}"
+    yield (
+        "Find elements",
+        partial(tomosplit.analysis.find_elements, result),
+        ("elements", stored),
+        lambda: (dock.inspect.elements.find.click(), idle()),
+    )
+    for title in ("HDF5", "ImageJ TIFF, for Fiji", "OME-TIFF", "OME-Zarr", "Measurements (CSV)", "Report (HTML)"):
+        file = folder / f"export{FORMATS[title].ending}"
         arguments = "export", stored, "-o", file, "--overwrite"
-        yield f"Write {ending}", partial(export, file, result, True), arguments, partial(dock_export, file, title)
+        yield f"Write {title}", partial(export, file, result, True), arguments, partial(dock_export, file, title)
+    file = folder / "compact.h5"
+    compact = partial(tomosplit.save, file, result, True, compact=True)
+    yield "Write compact HDF5", compact, None, partial(dock_export, file, "Compact HDF5")
+    file = folder / "figure.pdf"
+    yield "Figure", None, ("figure", stored, "-o", file, "--overwrite"), partial(dock_export, file, "Figure (PDF)")
+    tomosplit.save(slices := folder / "slices.tif", reconstruct(scan))
+    yield (
+        "Denoise slices, quick",
+        partial(tomosplit.denoise_stack, tomosplit.load_stack(slices), preset="quick"),
+        ("denoise", slices, "--reconstructed", "--preset", "quick", *out),
+        lambda: (dock_check(slices), dock_run(preset="quick")),
+    )
 
 
 def each_method(grating, folder):
