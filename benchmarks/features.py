@@ -53,7 +53,7 @@ def dock_run(**settings):
     before = regions.result
     session.set_settings(settings)
     dock.run()
-    until(lambda: regions.result is not before and dock.tabs.currentWidget() is dock.inspect)
+    until(lambda: regions.result is not before and not session.lane.busy and dock.tabs.currentWidget() is dock.inspect)
 
 
 def dock_measure():
@@ -126,11 +126,12 @@ def each_feature(spectral, grating, folder):
     file = folder / "figure.pdf"
     yield "Figure", None, ("figure", stored, "-o", file, "--overwrite"), partial(dock_export, file, "Figure (PDF)")
     tomosplit.save(slices := folder / "slices.tif", reconstruct(scan))
+    dock_check(slices)
     yield (
         "Denoise slices, quick",
         partial(tomosplit.denoise_stack, tomosplit.load_stack(slices), preset="quick"),
         ("denoise", slices, "--reconstructed", "--preset", "quick", *out),
-        lambda: (dock_check(slices), dock_run(preset="quick")),
+        partial(dock_run, preset="quick"),
     )
 
 

@@ -21,6 +21,8 @@ T = TypeVar("T")
 CORES = min(numba.config.NUMBA_NUM_THREADS, usable_cores())  # type: ignore[attr-defined]
 # Values that one core computes at once when reading. Smaller pieces stay in its cache, and cost more calls.
 PIECE_VALUES = 2**20
+# Values that a core takes through several steps at once, so that they stay in its cache in between.
+CACHED_VALUES = 2**18
 POOL_NAME = "tomosplit-core"
 _BLAS_LOCK = threading.Lock()
 _BLAS_LIMITS: list[Any] = []

@@ -4,7 +4,8 @@ import math
 
 import numpy as np
 
-from ..data import Array, Geometry
+from ..data import Array, Geometry, blocks
+from ..execution.compiled import CACHED_VALUES, in_parallel
 
 # Views over which a pixel's noise is averaged. A longer run is steadier, but more often crossed by an edge.
 RUN_VIEWS = 32
@@ -74,13 +75,19 @@ def follows_counts(transmission: Array, geometry: Geometry) -> bool:
 
 def _variance_and_level(transmission: Array, geometry: Geometry) -> tuple[np.ndarray, np.ndarray]:
     """(channel, run): the noise's variance and the mean, in short runs of views at single pixels."""
-    values = read_rows(transmission, 4).clip(min=0)
-    noise = view_noise(values, geometry)
-    length = min(RUN_VIEWS, noise.shape[1])
-    used = noise.shape[1] // length * length
+    rows = read_rows(transmission, 4)
 
-    def run_means(series: np.ndarray) -> np.ndarray:
-        runs = series[:, :used].reshape(len(values), -1, length, series[0, 0].size)
-        return runs.mean(axis=2).reshape(len(values), -1)
+    def some_channels(part: slice) -> tuple[np.ndarray, np.ndarray]:
+        values = rows[part].clip(min=0)
+        noise = view_noise(values, geometry)
+        length = min(RUN_VIEWS, noise.shape[1])
+        used = noise.shape[1] // length * length
 
-    return run_means(noise**2), run_means(values[:, geometry.angle_order])
+        def run_means(series: np.ndarray) -> np.ndarray:
+            runs = series[:, :used].reshape(len(values), -1, length, series[0, 0].size)
+            return runs.mean(axis=2).reshape(len(values), -1)
+
+        return run_means(noise**2), run_means(values[:, geometry.angle_order])
+
+    variances, levels = zip(*in_parallel(some_channels, blocks(len(rows), CACHED_VALUES / rows[0].size)))
+    return np.concatenate(variances), np.concatenate(levels)

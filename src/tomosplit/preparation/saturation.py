@@ -6,6 +6,7 @@ import numpy as np
 
 from ..data import Array, LazyArray, Scan
 from ..data.arrays import Box
+from ..execution.compiled import in_parallel
 from .findings import Doubt, Findings
 from .intensity import mean_frame
 from .noise import read_rows, sample_rows, view_noise
@@ -25,7 +26,9 @@ def screened(scan: Scan, findings: Findings) -> Scan:
     if scan.quantity == "counts":
         views, rows = read_rows(scan.data, ROWS), sample_rows(scan.geometry.rows, ROWS)
         flats = views[:, :0] if scan.flat is None else read_rows(scan.flat, ROWS)
-        saturated = [_saturates(own, flat, masked[rows], scan) for own, flat in zip(views[:, None], flats[:, None])]
+        saturated = in_parallel(
+            lambda k: _saturates(views[k, None], flats[k, None], masked[rows], scan), range(len(views))
+        )
         if any(saturated):
             _report(np.flatnonzero(saturated), scan, findings)
         masked = masked | _gaps(scan, ceiling_too=not any(saturated))

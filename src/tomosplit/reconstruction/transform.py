@@ -8,11 +8,8 @@ import torch
 from torch import Tensor
 
 from ..data import blocks
-from ..execution.compiled import in_parallel
+from ..execution.compiled import CACHED_VALUES, in_parallel
 from .engines.engine import Engine, Rays
-
-# The values that a core filters at once, which stay in its cache.
-CACHED_VALUES = 2**18
 
 
 @dataclass(frozen=True, eq=False)

@@ -16,6 +16,7 @@ import scipy
 from scipy import ndimage
 
 from ...data import Sinogram
+from ...execution.compiled import in_parallel
 from ...reconstruction.weights import arc_start
 from ..noise import sample_rows
 from ..overview import Overview
@@ -143,7 +144,9 @@ class _OppositeSlopes:
         row = cos * self.v - sin * u + geometry.source_row
         view = np.interp(angle, self.position, np.arange(len(self.position)))
         place = [view, (row + 0.5) / self.bins[0] - 0.5, (column + 0.5) / self.bins[1] - 0.5]
-        along, up, mixed = (ndimage.map_coordinates(field, place, order=1, mode="nearest") for field in self.fields)
+        along, up, mixed = in_parallel(
+            lambda field: ndimage.map_coordinates(field, place, order=1, mode="nearest"), self.fields
+        )
         return cos * along - sin * up, mixed
 
     def _terms(self, offset: float, roll: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
