@@ -34,12 +34,14 @@ def tall():
 def small_memory(monkeypatch):
     monkeypatch.setattr(workspace, "MOST_BYTES_IN_MEMORY", 1000)
     monkeypatch.setattr(workspace, "SLAB_VALUES", 2**15)
+    monkeypatch.setattr(workspace, "TILE_VALUES", 2**20)
     monkeypatch.setattr(inputs, "MOST_BYTES_READ_AT_ONCE", 0)
 
 
 def test_slabs_on_disk_equal_memory_and_leave_no_files(tall, request, tmp_path, monkeypatch):
     whole = tomosplit.denoise(tall, steps=30)
     monkeypatch.setattr(workspace, "SLAB_VALUES", 2**15)
+    monkeypatch.setattr(workspace, "TILE_VALUES", 2**20)
     in_memory = tomosplit.denoise(tall, steps=30)
     request.getfixturevalue("small_memory")
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))

@@ -9,20 +9,21 @@ from typing import Any
 import numpy as np
 
 from .analysis.derived import check_bath, with_derived
-from .data import Grid, Mark, Result, Scan, Sinogram, Volume
-from .data.arrays import item
+from .data import Mark, Result, Scan, Sinogram, Volume
+from .data.arrays import Box, item
 from .denoising.job import Job, Outcome
 from .denoising.methods import implementation
 from .denoising.networks.model import load_models, refuse, to_bytes
 from .denoising.splits import split_views
 from .errors import InputError
 from .execution.progress import Progress, Update, silent
-from .execution.workspace import SLAB_VALUES, Workspace, slabs
+from .execution.workspace import SLAB_VALUES, Workspace
 from .methods import METHODS
 from .preparation.noise import sample_rows
 from .preparation.prepared import Prepared, prepared
+from .preparation.uploading import uploaded
 from .recipe import Recipe
-from .reconstruction import Operator, fbp_of_splits
+from .reconstruction import Operator, fbp_cuts, fbp_of_splits
 from .reconstruction.engines.choice import choose_engine, refusals, torch_device
 
 __all__ = ["Prepared", "denoise", "operator", "prepare", "reconstruct"]
@@ -86,6 +87,9 @@ def denoise(
         saved[contrast].check_fits(found.sinograms[contrast], found.grid, recipe.method)
     if first_look:
         _send_first_look(found, progress)
+    device = torch_device(recipe.device)
+    there = {contrast: uploaded(own, device, workspace, progress) for contrast, own in found.sinograms.items()}
+    found = replace(found, sinograms=there)
     result = _reconstruct(found, workspace, progress, halves=True)
 
     notes: list[str] = []
@@ -123,11 +127,6 @@ def operator(found: Prepared, sinogram: Sinogram) -> Operator:
     recipe, geometry = found.recipe, sinogram.geometry
     engine = choose_engine(recipe.device, ordinary=not sinogram.differential or geometry.beam == "parallel")
     return Operator(geometry, found.grid, sinogram.differential, recipe.filter, recipe.cutoff, engine=engine)
-
-
-def fbp_slabs(sinogram: Sinogram, grid: Grid) -> list[slice]:
-    """Oblique rays reach into the neighbouring slabs, whose rows a thin slab would read again and again."""
-    return slabs((len(sinogram.values), *grid.shape), 16 if sinogram.geometry.oblique else 1)
 
 
 def _check(scan: Scan, recipe: Recipe) -> None:
@@ -179,10 +178,9 @@ def _reconstruct(found: Prepared, workspace: Workspace, progress: Progress, halv
     for contrast, sinogram in found.sinograms.items():
         A, geometry = operator(found, sinogram), sinogram.geometry
         views = split_views(geometry, 2) if halves else [A.views]
-        shape = (len(views), len(sinogram.values), *grid.shape)
-        parts = fbp_slabs(sinogram, grid)
+        cuts = fbp_cuts(A, len(views), len(sinogram.values))
         compute = partial(_mean_and_difference, A, sinogram, views)
-        arrays = workspace.within(contrast).fill("plain", shape, parts, compute, "Reconstructing", progress)
+        arrays = workspace.within(contrast).fill_tiles("plain", cuts, compute, "Reconstructing", progress)
         channels = replace(sinogram.channels, open_beam=sinogram.open_beam())
         placement = geometry.source_offset / geometry.zoom(grid), recipe.pixel_binning
         plain[contrast] = Volume(item(arrays, 0), channels, grid.voxel_mm, sinogram.unit, *placement)
@@ -215,9 +213,9 @@ def _starved(marks: Sequence[Mark]) -> list[str]:
 
 
 def _mean_and_difference(
-    A: Operator, sinogram: Sinogram, views: list[np.ndarray], slab: slice, progress: Progress
+    A: Operator, sinogram: Sinogram, views: list[np.ndarray], tile: Box, progress: Progress
 ) -> np.ndarray:
-    volumes = fbp_of_splits(A.within(slab), sinogram.values, views, progress)
+    volumes = fbp_of_splits(A, sinogram.values, views, progress, tile)
     for half in volumes[1:]:
         half.sub_(volumes[0]).div_(2)
         volumes[0] += half

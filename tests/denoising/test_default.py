@@ -127,7 +127,7 @@ def test_tiled_inference_equals_untiled_also_after_running_out_of_memory():
     torch.manual_seed(0)
     network = UNet(2, 1, (4, 4, 4))
     torch.nn.init.normal_(network.last.weight)
-    volume = np.random.default_rng(0).random((2, 4, 90, 90), np.float32)
+    volume = torch.rand(2, 4, 78, 90)
     whole = inference.apply(network, volume, 2)
     np.testing.assert_allclose(inference.apply(network, volume, 2, tile=24), whole, atol=1e-4)
 

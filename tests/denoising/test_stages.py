@@ -96,7 +96,7 @@ def test_the_residual_of_the_truth_is_small_by_either_way(A):
     blur = Rescanner.of(A, line_integrals(GEOMETRY), np.random.default_rng(0))(
         [true], 0, np.random.default_rng(0)
     ).blur()
-    errors = [rms(Residual(A, own)(true, plain, slab)) for own in (None, blur, np.zeros(3))]
+    errors = [rms(Residual(A, own)(A.tensor(true), A.tensor(plain), slab).numpy()) for own in (None, blur, np.zeros(3))]
     assert max(errors[:2]) < errors[2]
 
 
@@ -121,7 +121,8 @@ def test_bias_correction_restores_a_regions_mean_and_leaves_its_neighbour():
     denoised = np.zeros((1, 16, 64, 64), np.float32)
     denoised[..., 32:] = 10
     shift = np.where(denoised > 0, np.float32(0.3), 0)
-    found = bias(denoised, shift + white(1, 16, 64, 64), white(1, 16, 64, 64, seed=1))
+    arrays = denoised, shift + white(1, 16, 64, 64), white(1, 16, 64, 64, seed=1)
+    found = bias(*map(torch.from_numpy, arrays)).numpy()
     assert found[..., 40:].mean() == pytest.approx(0.3, abs=0.03)
     assert abs(found[..., :24].mean()) < 0.03
 

@@ -48,7 +48,7 @@ def test_slabs_never_meet_a_fit_other_than_their_own(tmp_path, damage):
 )
 def test_a_damaged_slab_alone_is_computed_again(tmp_path, damage):
     fit_and_apply(Workspace(tmp_path), 2.0, [])
-    (slab,) = tmp_path.rglob("2-4/values.npy")
+    (slab,) = tmp_path.rglob("2-4_*/values.npy")
     slab.write_bytes(damage(slab.read_bytes()))
     assert np.all(fit_and_apply(Workspace(tmp_path), 2.0, computed := []) == 12)
     assert computed == [slice(2, 4)]

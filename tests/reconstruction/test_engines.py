@@ -52,8 +52,8 @@ def test_the_torch_engine_equals_the_cpu():
 
 def test_the_trial_catches_an_engine_that_mirrors():
     class Mirrored(CpuEngine):
-        def backproject(self, projections, rays):
-            return super().backproject(projections, rays).flip(-1)
+        def backproject(self, projections, rays, volume):
+            super().backproject(projections.flip(1), rays, volume)
 
     assert disagreement(Mirrored(), differential=False) > 0.1
 

@@ -1,7 +1,7 @@
 """Arrays that are read or computed only where they are sliced."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -104,6 +104,11 @@ def whole(shape: tuple[int, ...]) -> Box:
     return tuple(slice(0, length) for length in shape)
 
 
+def uncut(shape: Sequence[int], but: Mapping[int, Sequence[slice]]) -> list[Sequence[slice]]:
+    """For each axis the ranges into which it is cut: one, `but` for the axes that are given."""
+    return [but.get(axis, [slice(0, length)]) for axis, length in enumerate(shape)]
+
+
 def widen(part: slice, margin: int, length: int) -> tuple[slice, slice]:
     """`part` with a margin that stays within `length`, and where `part` lies within that."""
     start = max(0, part.start - margin)
@@ -114,6 +119,14 @@ def grown(box: Box, margin: int, shape: Sequence[int]) -> tuple[Box, Box]:
     """`widen` along every axis."""
     wide, within = zip(*(widen(part, margin, length) for part, length in zip(box, shape)))
     return wide, within
+
+
+def on_grid(box: Box, margin: int, multiple: int, shape: Sequence[int]) -> tuple[Box, Box]:
+    """`grown` further, until each range starts and ends on a multiple or at the array's end."""
+    starts = (max(0, (part.start - margin) // multiple * multiple) for part in box)
+    stops = (math.ceil((part.stop + margin) / multiple) * multiple for part in box)
+    wide = tuple(slice(start, min(stop, length)) for start, stop, length in zip(starts, stops, shape))
+    return wide, tuple(moved(part, -outer.start) for part, outer in zip(box, wide))
 
 
 def moved(part: slice, by: int) -> slice:
@@ -137,6 +150,9 @@ def joined(arrays: Sequence[Array], axis: int = 0) -> LazyArray:
     """A concatenation, without reading it."""
     ends = np.cumsum([array.shape[axis] for array in arrays]).tolist()
     before, after = arrays[0].shape[:axis], arrays[0].shape[axis + 1 :]
+    dtype = np.result_type(*(array.dtype for array in arrays))
+    # What a lazy array gives needs no copy to be the reader's own.
+    fresh = all(isinstance(array, LazyArray) and array.dtype == dtype for array in arrays)
 
     def read(box: Box) -> np.ndarray:
         parts = []
@@ -144,6 +160,6 @@ def joined(arrays: Sequence[Array], axis: int = 0) -> LazyArray:
             part = slice(max(box[axis].start, start) - start, min(box[axis].stop, stop) - start)
             if part.start < part.stop:
                 parts.append(array[(*box[:axis], part, *box[axis + 1 :])])
-        return np.concatenate(parts, axis)
+        return parts[0] if len(parts) == 1 and fresh else np.concatenate(parts, axis)
 
-    return LazyArray((*before, ends[-1], *after), read, np.result_type(*(array.dtype for array in arrays)))
+    return LazyArray((*before, ends[-1], *after), read, dtype)

@@ -1,6 +1,8 @@
 """Noise models: what is known about the noise of a sinogram's rays."""
 
 from dataclasses import dataclass
+from types import ModuleType
+from typing import Any
 
 import numpy as np
 
@@ -41,17 +43,23 @@ class PhotonCounts:
 
         Line integrals that came as such stay as they are, and only infinite ones get the half count.
         """
-        half_count = np.divide(0.5, self.open_beam, out=np.zeros_like(self.open_beam), where=self.open_beam > 0)
 
         def read(box: Box) -> np.ndarray:
-            values = np.maximum(self.transmission[box], 0)
-            half = half_count[box[0], None, box[2], box[3]]
-            if self.rescaling is not None:
-                half = half * self.rescaling[box]
-            values += np.where(values > 0, 0, half) if self.logged else half
-            return np.negative(np.log(values, out=values), out=values)
+            return self.minus_log(self.transmission[box], self.half_count(box), np)
 
         return LazyArray(self.transmission.shape, read)
+
+    def half_count(self, box: Box) -> np.ndarray:
+        """The transmission that half a photon stands for."""
+        photons = self.open_beam[box[0], None, box[2], box[3]]
+        half = np.divide(0.5, photons, out=np.zeros_like(photons), where=photons > 0)
+        return half if self.rescaling is None else half * self.rescaling[box]
+
+    def minus_log(self, transmission: Any, half_count: Any, library: ModuleType) -> Any:
+        """`line_integrals` of some rays, for arrays of a `library` that is NumPy or torch."""
+        values = transmission.clip(min=0)
+        values += half_count * (values == 0) if self.logged else half_count
+        return library.negative(library.log(values, out=values), out=values)
 
 
 @dataclass(frozen=True, eq=False)

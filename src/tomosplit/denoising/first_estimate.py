@@ -9,6 +9,7 @@ import torch
 
 from ..data import Array
 from ..data.arrays import Box, widen
+from ..execution.devices import tensor_of, to_host
 from ..execution.progress import Progress
 from .held_out import measured
 from .iterative.filtered import joint_tv
@@ -52,8 +53,9 @@ def by_network(denoiser: Denoiser, splits: Array, rng: np.random.Generator) -> F
 
 def _unbiased(denoiser: Denoiser, splits: Array, slab: slice) -> np.ndarray:
     """A stand-in with a wrong level would teach the network to draw regions towards that level."""
-    estimate, (fbp, noise) = denoiser(splits, slab), mean_and_noise(splits[:, :, slab])
-    return estimate + bias(estimate, fbp - estimate, noise)
+    estimate = denoiser.within(splits, slab, slice(0, splits.shape[3]))
+    fbp, noise = mean_and_noise(tensor_of(splits, np.s_[:, :, slab], estimate.device))
+    return to_host(estimate + bias(estimate, fbp - estimate, noise))
 
 
 def by_joint_tv(components: Components, rescanner: Rescanner, progress: Progress) -> FirstEstimate:

@@ -4,15 +4,19 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
+import torch
+from torch import Tensor
 
 from ..data import Array, Sinogram, Volume
-from ..data.arrays import moved
+from ..data.arrays import Box
 from ..data.contrasts import contrast_title
+from ..execution.devices import CPU, fill
 from ..execution.progress import Progress
-from ..execution.workspace import Workspace, slabs
+from ..execution.workspace import Workspace
 from ..preparation.prepared import Prepared
 from ..recipe import Recipe
-from ..reconstruction import Operator, fbp_of_splits
+from ..reconstruction import Operator, fbp_cuts, fbp_of_splits
+from ..reconstruction.engines.choice import torch_device
 from .networks.model import Model
 
 
@@ -42,6 +46,11 @@ class Job:
         return len(self.prepared.sinograms)
 
     @property
+    def device(self) -> torch.device:
+        """Where fits and networks run."""
+        return torch_device(self.recipe.device)
+
+    @property
     def splits(self) -> int | None:
         """The number of splits that the recipe asks for in this contrast."""
         return self.recipe.splits_for(self.sinogram.differential)
@@ -53,14 +62,16 @@ class Job:
     def training_stage(self) -> str:
         return f"Training: {contrast_title(self.sinogram.contrast)}"
 
-    def reconstruct_splits(self, A: Operator, values: Array, views: list[np.ndarray]) -> Array:
+    def reconstruct_splits(
+        self, A: Operator, values: Array, views: list[np.ndarray], keep_on: torch.device = CPU
+    ) -> Array:
         """(split, channel, z, y, x)."""
 
-        def compute(slab: slice, report: Progress) -> np.ndarray:
-            return fbp_of_splits(A.within(moved(slab, A.box[0].start)), values, views, report).cpu().numpy()
+        def compute(tile: Box, report: Progress) -> Tensor:
+            return fbp_of_splits(A, values, views, report, tile)
 
-        shape = (len(views), len(values), *A.shape)
-        return self.workspace.fill("splits", shape, slabs(shape), compute, "Reconstructing the splits", self.progress)
+        cuts = fbp_cuts(A, len(views), len(values))
+        return fill(self.workspace, "splits", cuts, compute, "Reconstructing the splits", self.progress, keep_on)
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+import torch
 
 from ..execution.progress import Update
 from .first_estimate import by_joint_tv, by_network, has_few_views
@@ -97,7 +98,11 @@ def _train_on(
 def _score(denoiser: Denoiser, splits: np.ndarray, inner: slice, trial: HeldOutViews, residual: Residual) -> Score:
     """How well a denoiser predicts the held-out views from the `splits` of the others."""
     estimate = denoiser(splits, inner)
-    return trial.score(estimate, residual(estimate, splits[:, :, inner].mean(axis=0), trial.slab))
+    return trial.score(estimate, _left(residual, estimate, splits[:, :, inner], trial.slab))
+
+
+def _left(residual: Residual, estimate: np.ndarray, splits: np.ndarray, slab: slice) -> np.ndarray:
+    return residual(torch.from_numpy(estimate), torch.from_numpy(splits.mean(axis=0)), slab).numpy()
 
 
 def _consistent_share(
@@ -107,6 +112,6 @@ def _consistent_share(
 
     The share is then Wiener's gain, 1 - noise / residual, times a few steps of Landweber's iteration in one.
     """
-    found = residual(denoiser(components.splits, slab), components.splits[:, :, slab].mean(axis=0), slab)
+    found = _left(residual, denoiser(components.splits, slab), components.splits[:, :, slab], slab)
     gain = 1 - rescanner.noise.var(dim=(0, 2, 3, 4)).numpy() / (found.var(axis=(1, 2, 3)) + 1e-30)
     return gain.clip(min=0) * np.float32(min(1, LANDWEBER_STEPS * stable_step(in_one_plane(components.A))))

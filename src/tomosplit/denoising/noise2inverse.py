@@ -1,6 +1,7 @@
 """Noise2Inverse's steps: split the views, and train a U-Net to predict some splits' FBP from the others'."""
 
 import copy
+import math
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple, Self
@@ -12,7 +13,6 @@ from ..data import Array, FactoredArray, Volume
 from ..execution.progress import Update
 from ..preparation.noise import sample_rows
 from ..recipe import Recipe
-from ..reconstruction.engines.choice import torch_device
 from .job import Job
 from .networks.inference import Denoiser
 from .networks.model import Model, refuse
@@ -30,6 +30,8 @@ SIMILAR_NOISE = 1.5
 PATCH_PER_LEVEL = 8
 # Learning rates, and the share of them for a saved model. Higher ones learn faster, until the loss jumps.
 ADAM_RATE, MUON_RATE, FINE_TUNING = 3e-3, 0.035, 0.3
+# Voxels from which the levels of signal and noise are taken. This many give them to a tenth of a percent.
+SAMPLED_VOXELS = 2**21
 # One step of the standard preset on two cores.
 STEP_SECONDS = 0.011
 
@@ -85,7 +87,7 @@ class Trainer:
         A `far_sighted` one has a third level. That helps against streaks and where no other channel tells even
         regions apart, and is slower.
         """
-        job, device = self.job, torch_device(self.job.recipe.device)
+        job, device = self.job, self.job.device
         if job.model:
             return copy.deepcopy(job.model.network).placed(device)
         # The first layer takes all channels of all context slices, and must not be much narrower than they are many.
@@ -134,7 +136,9 @@ class Trainer:
 
 
 def _sample(splits: Array) -> np.ndarray:
-    return np.stack([splits[:, :, z] for z in sample_rows(splits.shape[2], 8)], axis=2)
+    slices = sample_rows(splits.shape[2], 8)
+    step = math.ceil(math.sqrt(len(slices) * math.prod(splits.shape[3:]) / SAMPLED_VOXELS))
+    return np.stack([splits[:, :, z, ::step, ::step].copy() for z in slices], axis=2)
 
 
 def model_of(job: Job, denoiser: Denoiser, basis: np.ndarray) -> Model:

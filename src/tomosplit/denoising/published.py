@@ -10,7 +10,6 @@ import numpy as np
 from ..data import Array, LazyArray
 from ..data.arrays import Box
 from ..preparation.noise import sample_rows
-from ..reconstruction.engines.choice import torch_device
 from .job import Job, Outcome
 from .networks.inference import Denoiser, infer, mixed
 from .networks.network import Network, seeded
@@ -44,7 +43,7 @@ def on_splits(job: Job, plan: Plan, count: int) -> Outcome:
 
 
 def fit(job: Job, plan: Plan, unscaled: Array, weights: tuple[np.ndarray, np.ndarray]) -> Outcome:
-    recipe, device = job.recipe, torch_device(job.recipe.device)
+    recipe, device = job.recipe, job.device
     picked = sample_rows(unscaled.shape[2], 4)
     scales = np.sqrt(np.mean([job.plain[:, z] ** 2 for z in picked], axis=(0, 2, 3))) + np.float32(1e-30)
     splits, inputs = mixed(unscaled, np.diag(1 / scales)), weights[0].mean(axis=0)[None] if plan.merged else weights[0]

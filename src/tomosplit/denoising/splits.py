@@ -3,9 +3,12 @@
 import math
 
 import numpy as np
+import torch
+from torch import Tensor
 
 from ..data import Geometry, Grid
 from ..errors import InputError
+from ..execution.devices import zeros
 from ..recipe import Strategy
 
 
@@ -45,7 +48,9 @@ def pairing(count: int, strategy: Strategy) -> tuple[np.ndarray, np.ndarray]:
     return (rest, one) if strategy == "X:1" else (one, rest)
 
 
-def mean_and_noise(splits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def mean_and_noise(splits: Tensor) -> tuple[Tensor, Tensor]:
     """The mean of the splits along the first axis, and a sample of that mean's noise."""
-    mean = splits.mean(axis=0)
-    return mean, (splits[0] - mean) / np.float32(math.sqrt(len(splits) - 1))
+    mean, noise = zeros((2, *splits.shape[1:]), splits.device)
+    for split in splits:
+        mean.add_(split, alpha=1 / len(splits))
+    return mean, torch.sub(splits[0], mean, out=noise).div_(math.sqrt(len(splits) - 1))

@@ -6,6 +6,7 @@ from contextlib import contextmanager, suppress
 from itertools import islice
 from typing import Any
 
+from ..data.arrays import Box
 from ..errors import InputError
 from .progress import Progress, Update, silent
 from .workspace import Arrays, Runner, Task
@@ -72,7 +73,7 @@ def _call(function: Callable[..., Any], item: Any) -> Any:
 
 
 def slab_runner(client: Any) -> Runner:
-    def run(task: Task, parts: Sequence[slice], stage: str, progress: Progress) -> Iterator[Arrays]:
+    def run(task: Task, parts: Sequence[Box], stage: str, progress: Progress) -> Iterator[Arrays]:
         return each(client, task, parts, stage, progress) if parts else iter(())
 
     return run

@@ -90,7 +90,7 @@ def read_in_parallel(array: Array, box: Box, axis: int) -> np.ndarray:
     shape = [part.stop - part.start for part in box]
     if isinstance(array, np.ndarray) or math.prod(shape) < 2 * PIECE_VALUES:
         return array[box]
-    values = np.empty(shape, array.dtype)
+    values, axis = np.empty(shape, array.dtype), axis % len(shape)
 
     def read(part: slice) -> None:
         values[(*[slice(None)] * axis, part)] = array[(*box[:axis], moved(part, box[axis].start), *box[axis + 1 :])]

@@ -4,25 +4,29 @@ import hashlib
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import takewhile
+from itertools import product, takewhile
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ..data.arrays import Array, blocks, joined
+from ..data.arrays import Array, Box, blocks, joined, uncut
 from .progress import Progress, part_of
 from .scratch import Scratch
 from .slab_files import Arrays, is_intact, map_slab, read_slab, write_slab
 
 # The values that a stage reads or makes at once.
 SLAB_VALUES = 2**24
+# The values of all the arrays that a stage may hold for one tile, where a thinner slab would waste work.
+TILE_VALUES = 2**28
 # Larger arrays live in files.
 MOST_BYTES_IN_MEMORY = 500 * 10**6
 
-Task = Callable[[slice, Progress], Arrays]
+# For each axis of an array, the ranges that cut it into tiles.
+Cuts = Sequence[Sequence[slice]]
+Task = Callable[[Box, Progress], Arrays]
 # Runs a task on each part, and yields the results in order.
-Runner = Callable[[Task, Sequence[slice], str, Progress], Iterator[Arrays]]
+Runner = Callable[[Task, Sequence[Box], str, Progress], Iterator[Arrays]]
 
 
 def slabs(shape: tuple[int, ...], least: int = 1) -> list[slice]:
@@ -30,7 +34,18 @@ def slabs(shape: tuple[int, ...], least: int = 1) -> list[slice]:
     return blocks(shape[-3], max(least, 4 * SLAB_VALUES * shape[-3] / math.prod(shape)))
 
 
-def run_here(task: Task, parts: Sequence[slice], stage: str, progress: Progress) -> Iterator[Arrays]:
+def tiles(arrays: int, shape: tuple[int, ...], least: int) -> Cuts:
+    """Cuts of a (z, y, x) shape for work on so many arrays at once, which needs a halo around each tile.
+
+    Tiles have whole rows. They are about as thick as they are high, which keeps the halo small, and `least` of either.
+    """
+    slices, height, width = shape
+    area = TILE_VALUES / (arrays * width)
+    along_z = blocks(slices, max(least, math.sqrt(area), area / height))
+    return [along_z, blocks(height, max(least, area * len(along_z) / slices)), [slice(0, width)]]
+
+
+def run_here(task: Task, parts: Sequence[Box], stage: str, progress: Progress) -> Iterator[Arrays]:
     for index, part in enumerate(parts):
         yield task(part, part_of(stage, index, len(parts), progress))
 
@@ -76,7 +91,7 @@ class Workspace:
         self.ledger.digests[self.folder / name] = _digest(arrays)
         return {key: values.copy() for key, values in arrays.items()}
 
-    def map(self, name: str, parts: Sequence[slice], task: Task, stage: str, progress: Progress) -> Iterator[Arrays]:
+    def map(self, name: str, parts: Sequence[Box], task: Task, stage: str, progress: Progress) -> Iterator[Arrays]:
         """Each part's arrays."""
         if not self._keeps_slabs:
             return self.run(task, parts, stage, progress)
@@ -95,8 +110,17 @@ class Workspace:
     ) -> Array:
         """The array whose `parts` along `axis` come from `compute`."""
         axis %= len(shape)
+        cuts = uncut(shape, {axis: parts})
+        return self.fill_tiles(name, cuts, lambda box, report: compute(box[axis], report), stage, progress, dtype)
 
-        def task(part: slice, report: Progress) -> Arrays:
+    def fill_tiles(
+        self, name: str, cuts: Cuts, compute: Callable[[Box, Progress], np.ndarray], stage: str, progress: Progress,
+        dtype: DTypeLike = np.float32,
+    ) -> Array:  # fmt: skip
+        """The array whose tiles come from `compute`."""
+        shape, parts = tuple(own[-1].stop for own in cuts), list(product(*cuts))
+
+        def task(part: Box, report: Progress) -> Arrays:
             return {"values": compute(part, report).astype(dtype, copy=False)}
 
         large = np.dtype(dtype).itemsize * math.prod(shape) > MOST_BYTES_IN_MEMORY
@@ -106,13 +130,13 @@ class Workspace:
             for part, arrays in zip(parts, self.run(task, parts, stage, progress)):
                 if len(parts) == 1:
                     return arrays["values"]
-                whole[(*[slice(None)] * axis, part)] = arrays["values"]
+                whole[part] = arrays["values"]
             return whole
         self._save_remembered()
         scratch = None if self.folder else Scratch()
         folder = scratch.path if scratch else self._place(name, shape)
         places = self._store(folder, parts, task, stage, progress)
-        return joined([map_slab(place, "values", scratch) for place in places], axis)
+        return _mosaic([map_slab(place, "values", scratch) for place in places], cuts)
 
     @property
     def _keeps_slabs(self) -> bool:
@@ -131,14 +155,22 @@ class Workspace:
         key = hashlib.sha256(earlier + np.array(shape, np.int64).tobytes())
         return self.folder / f"{name}-{key.hexdigest()[:12]}"
 
-    def _store(self, folder: Path, parts: Sequence[slice], task: Task, stage: str, progress: Progress) -> list[Path]:
-        places = [folder / f"{part.start}-{part.stop}" for part in parts]
+    def _store(self, folder: Path, parts: Sequence[Box], task: Task, stage: str, progress: Progress) -> list[Path]:
+        places = [folder / "_".join(f"{part.start}-{part.stop}" for part in box) for box in parts]
         left = [(part, place) for part, place in zip(parts, places) if not is_intact(place)]
         slabs_left = self.run(task, [part for part, _ in left], stage, progress)
         for _, place in left:
             # No name holds a slab, so that it is freed before the next one is computed.
             write_slab(place, next(slabs_left))
         return places
+
+
+def _mosaic(pieces: Sequence[Array], cuts: Cuts) -> Array:
+    """From tiles in the order of `product(*cuts)`."""
+    for axis, parts in reversed(list(enumerate(cuts))):
+        if len(parts) > 1:
+            pieces = [joined(pieces[first : first + len(parts)], axis) for first in range(0, len(pieces), len(parts))]
+    return pieces[0]
 
 
 def _digest(arrays: Arrays) -> bytes:

@@ -1,8 +1,4 @@
-"""The filter along detector columns, as a matrix.
-
-A matrix product costs less than the backprojection that follows at any width, needs no padding, and gives the
-filtered tails beyond the detector's edge that the grid's corners need.
-"""
+"""The filters along detector columns, as impulse responses."""
 
 from collections.abc import Callable
 from functools import lru_cache
@@ -42,17 +38,16 @@ def kernel(name: Filter, cutoff: float, zoom: float, differential: bool, oversam
 
 
 @lru_cache(maxsize=4)
-def filter_matrix(
+def tails(
     name: Filter, cutoff: float, zoom: float, differential: bool, oversampling: int, samples: range, geometry: Geometry
-) -> np.ndarray:
-    """(sample, column) weights, where sample s lies at column s / `oversampling`."""
-    taps = kernel(name, cutoff, zoom, differential, oversampling).astype(np.float32)
-    positions = np.array(samples)[:, None]
-    matrix = taps[positions - oversampling * np.arange(geometry.columns)]
+) -> np.ndarray | None:
+    """(sample, 2): the filter's response to what continues the first and the last column, if anything does."""
+    taps, responses = kernel(name, cutoff, zoom, differential, oversampling), []
     for edge, side in ((0, -1), (geometry.columns - 1, 1)):
         beyond = continuation(geometry, side, differential)
-        matrix[:, edge] += taps[positions - oversampling * (edge + side * np.arange(1, len(beyond) + 1))] @ beyond
-    return matrix
+        columns = edge + side * np.arange(1, len(beyond) + 1)
+        responses.append(taps[np.array(samples)[:, None] - oversampling * columns] @ beyond)
+    return np.stack(responses, axis=1) if np.any(responses) else None
 
 
 def continuation(geometry: Geometry, side: int, differential: bool) -> np.ndarray:
@@ -73,10 +68,8 @@ def continuation(geometry: Geometry, side: int, differential: bool) -> np.ndarra
 
 
 @lru_cache(maxsize=4)
-def footprint_matrix(
-    zoom: float, differential: bool, voxel_means: bool, oversampling: int, samples: range, columns: int
-) -> np.ndarray:
-    """(sample, column) weights that smooth away the voxel grid, whose harmonics start at one cycle per voxel."""
+def footprint(zoom: float, differential: bool, voxel_means: bool, oversampling: int) -> np.ndarray:
+    """Taps, like `kernel`'s, that smooth away the voxel grid, whose harmonics start at one cycle per voxel."""
     q = np.fft.rfftfreq(FREQUENCIES, 1 / oversampling)
     # The cut starts below the voxels' Nyquist frequency and ends well before their first harmonic.
     low_pass = np.cos(np.pi / 2 * np.clip((q * zoom - 0.4) / 0.35, 0, 1)) ** 2
@@ -87,5 +80,5 @@ def footprint_matrix(
         np.sinc(q / oversampling) ** 2,
     )
     response = low_pass * pixel / voxel / spreading
-    taps = np.fft.irfft(response * (2j * np.pi * q if differential else 1)) * oversampling
-    return taps.astype(np.float32)[oversampling * np.arange(columns) - np.array(samples)[:, None]]
+    # The projector applies the adjoint, in which a derivative has the opposite sign.
+    return np.fft.irfft(response * (-2j * np.pi * q if differential else 1)) * oversampling

@@ -11,9 +11,10 @@ from torch import Tensor
 
 from ..data import Array, Geometry, Grid
 from ..data.arrays import Box, whole
-from ..execution.compiled import read_in_parallel
+from ..execution.devices import tensor_of, to_device
 from ..recipe import Filter
 from . import filters
+from .convolution import Convolution
 from .engines.cpu import CpuEngine
 from .engines.engine import Engine, Rays
 from .levelling import Levelling
@@ -56,6 +57,10 @@ class Operator:
     def fbp(self, y: Tensor) -> Tensor:
         """FBP, or FDK in a cone beam. For some of the views it gives their part of the sum over all."""
         return self._inversion.backproject(y)
+
+    def add_fbp(self, y: Tensor, volume: Tensor, factor: float = 1) -> None:
+        """volume += factor A.fbp(y), without a second volume and without gradients."""
+        self._inversion.add_backprojection(y, volume, factor)
 
     def __getstate__(self) -> dict[str, object]:
         """Without the cached tensors, which lie on a device that another process may lack."""
@@ -117,15 +122,14 @@ class Operator:
 
     def tensor(self, values: np.ndarray) -> Tensor:
         """As float32 on the device."""
-        return torch.from_numpy(np.require(values, np.float32, "W")).to(self.device)
+        return to_device(values, self.device)
 
     def read(self, values: Array, channels: slice = slice(None)) -> Tensor:
         """y, from a sinogram's (channel, view, row, column) values."""
         first, last = self.views.min(), self.views.max()
-        box = slice(*channels.indices(len(values))[:2]), slice(first, last + 1), self.rows, slice(0, values.shape[3])
-        block = read_in_parallel(values, box, axis=1)
+        block = tensor_of(values, (channels, slice(first, last + 1), self.rows), self.device)
         consecutive = np.array_equal(self.views, np.arange(first, last + 1))
-        return self.in_planes(self.tensor(block if consecutive else block[:, self.views - first]))
+        return self.in_planes(block if consecutive else block[:, (self.views - first).tolist()])
 
     def in_planes(self, rows: Tensor) -> Tensor:
         """y, from (channel, view, row, column) values of the detector's `rows`."""
@@ -151,10 +155,11 @@ class Operator:
         """Weight, filter, and backproject with 1/U^2, or 1/U for differential data."""
         geometry, samples = self.geometry, self._samples(self.oversampling)
         response = self.filter, self.cutoff, geometry.zoom(self.grid), self.differential, self.oversampling
-        matrix = filters.filter_matrix(*response, samples, geometry)
+        taps, tails = filters.kernel(*response), filters.tails(*response, samples, geometry)
+        ramp = Convolution(taps, self.oversampling, samples, geometry.columns, self.device, tails)
         weights = _redundancy_weights(geometry)[self.views, None] / self._pitch
         rays = self._rays(self.oversampling, samples, power=2 - self.differential)
-        return Transform(self.engine, rays, self.tensor(matrix), self.tensor(weights), self.tensor(self._cosines))
+        return Transform(self.engine, rays, ramp, self.tensor(weights), self.tensor(self._cosines))
 
     @cached_property
     def _projection(self) -> Transform:
@@ -163,10 +168,11 @@ class Operator:
         # With two samples to a voxel, the grid's diagonal harmonic would fold into the data at 45 degrees.
         fine = math.ceil(2.9 / zoom)
         samples = self._samples(fine)
-        matrix = filters.footprint_matrix(zoom, self.differential, self.voxel_means, fine, samples, geometry.columns)
+        taps = filters.footprint(zoom, self.differential, self.voxel_means, fine)
+        smoothing = Convolution(taps, fine, samples, geometry.columns, self.device)
         rays = self._rays(fine, samples, power=1 + (geometry.beam == "cone") + self.differential)
         lengths = np.full((len(self.views), 1, 1), self._pitch * zoom**2)
-        return Transform(self.engine, rays, self.tensor(matrix), self.tensor(lengths), self.tensor(1 / self._cosines))
+        return Transform(self.engine, rays, smoothing, self.tensor(lengths), self.tensor(1 / self._cosines))
 
     def _coordinates(self) -> list[np.ndarray]:
         """The box's z, y and x in voxels from the grid's middle."""
@@ -177,8 +183,8 @@ class Operator:
         geometry, (_, ys, xs) = self.geometry, self._coordinates()
         radius = math.hypot(np.abs(xs).max(), np.abs(ys).max()) * geometry.zoom(self.grid)
         reach = radius / math.sqrt(1 - (radius * geometry.convergence) ** 2)
-        low, high = ((geometry.axis_column + side * reach) * per_column for side in (-1, 1))
-        return range(math.floor(low) - 1, math.ceil(high) + 3)
+        low, high = (geometry.axis_column + side * reach for side in (-1, 1))
+        return range((math.floor(low) - 1) * per_column, (math.ceil(high) + 3) * per_column)
 
     def _rays(self, per_column: int, samples: range, power: int) -> Rays:
         geometry, (zs, ys, xs) = self.geometry, self._coordinates()

@@ -9,16 +9,18 @@ from torch import Tensor
 
 from ..data import blocks
 from ..execution.compiled import CACHED_VALUES, in_parallel
+from ..execution.devices import zeros
+from .convolution import Convolution
 from .engines.engine import Engine, Rays
 
 
 @dataclass(frozen=True, eq=False)
 class Transform:
-    """`matrix` is (sample, column). A ray's weight is `by_view`, (view, 1, column), times `by_plane`."""
+    """A ray's weight is `by_view`, (view, 1, column), times `by_plane`."""
 
     engine: Engine
     rays: Rays
-    matrix: Tensor
+    convolution: Convolution
     by_view: Tensor
     by_plane: Tensor
 
@@ -28,28 +30,30 @@ class Transform:
     def project(self, x: Tensor) -> Tensor:
         return _Linear.apply(x, self._project, self._backproject)
 
-    def _backproject(self, y: Tensor) -> Tensor:
+    def add_backprojection(self, y: Tensor, volume: Tensor, factor: float = 1) -> None:
         channels, views, planes, columns = y.shape
-        filtered = y.new_empty(views, len(self.matrix), planes * channels)
+        filtered = zeros((views, len(self.convolution.samples), planes * channels), y.device)
 
         def filter_views(part: slice) -> None:
-            weighted = y[:, part] * (self.by_view[part] * self.by_plane)
-            lines = weighted.permute(1, 2, 0, 3).reshape(-1, planes * channels, columns)
-            if planes * channels < 16:
-                filtered[part] = (lines @ self.matrix.T).mT
-            else:
-                torch.bmm(self.matrix.expand(len(lines), -1, -1), lines.mT, out=filtered[part])
+            lines = y.new_empty(part.stop - part.start, planes, channels, columns)
+            torch.mul(y[:, part], self.by_view[part] * factor * self.by_plane, out=lines.permute(2, 0, 1, 3))
+            self.convolution(lines.flatten(1, 2), filtered[part])
 
         self._for_views(filter_views, y)
-        return self.engine.backproject(filtered.view(views, -1, planes, channels), self.rays)
+        self.engine.backproject(filtered.view(views, -1, planes, channels), self.rays, volume)
+
+    def _backproject(self, y: Tensor) -> Tensor:
+        volume = zeros((len(y), len(self.rays.zs), len(self.rays.ys), len(self.rays.xs)), y.device)
+        self.add_backprojection(y, volume)
+        return volume
 
     def _project(self, x: Tensor) -> Tensor:
         (planes, columns), views = self.by_plane.shape, len(self.rays.angles)
-        spread = self.engine.project(x, self.rays, len(self.matrix), planes)
+        spread = self.engine.project(x, self.rays, len(self.convolution.samples), planes)
         y = x.new_empty(len(x), views, planes, columns)
 
         def filter_views(part: slice) -> None:
-            lines = (spread[part].flatten(2).mT @ self.matrix).view(-1, planes, len(x), columns)
+            lines = self.convolution.adjoint(spread[part].flatten(2)).unflatten(1, (planes, len(x)))
             torch.mul(lines.permute(2, 0, 1, 3), self.by_view[part] * self.by_plane, out=y[:, part])
 
         self._for_views(filter_views, y)
@@ -58,7 +62,7 @@ class Transform:
     def _for_views(self, work: Callable[[slice], None], y: Tensor) -> None:
         views = y.shape[1]
         if y.is_cpu:
-            in_parallel(work, blocks(views, max(CACHED_VALUES * views / y.numel(), 8)))
+            in_parallel(work, blocks(views, CACHED_VALUES * views / y.numel()))
         else:
             work(slice(0, views))
 

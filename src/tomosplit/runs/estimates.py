@@ -5,12 +5,12 @@ import math
 from ..denoising.job import Size
 from ..denoising.methods import implementation
 from ..denoising.refinement.blobs import HALO
-from ..denoising.refinement.inclusions import search_slabs
-from ..denoising.refinement.spectra import GROUPS
+from ..denoising.refinement.inclusions import search_arrays
 from ..denoising.spectral.decomposition import FEW_CHANNELS
-from ..execution.workspace import MOST_BYTES_IN_MEMORY
-from ..pipeline import Prepared, fbp_slabs
+from ..execution.workspace import MOST_BYTES_IN_MEMORY, tiles
+from ..pipeline import Prepared, operator
 from ..recipe import Recipe
+from ..reconstruction.fbp import CHUNK_VALUES, fbp_cuts
 
 # The libraries, and the buffers that have the same size in every run.
 FIXED_BYTES = 0.85e9
@@ -36,12 +36,13 @@ def _peak_bytes(prepared: Prepared) -> float:
         size = volumes * grid.slices * slice_bytes
         return size * (size <= MOST_BYTES_IN_MEMORY)
 
-    # Both halves of the views, and the part that is being added to one of them.
-    reconstructing = 3 * channels * fbp_slabs(first, grid)[0].stop * slice_bytes
-    # The estimate, its FBP, their noise and residual; and the groups of channels, as they are and smoothed.
-    searched = 4 * components + 2 * min(channels, GROUPS)
-    slices = min(grid.slices, search_slabs(components, channels, grid.shape)[0].stop + HALO)
+    # Both halves of the views in one tile, and the lines that are being filtered.
+    _, groups, slabs, *_ = fbp_cuts(operator(prepared, first), 2, channels)
+    reconstructing = 2 * groups[0].stop * slabs[0].stop * slice_bytes + 12 * min(CHUNK_VALUES, first.values.size)
+    arrays = search_arrays(components, channels)
+    along = zip(tiles(arrays, grid.shape, 4 * HALO), grid.shape)
+    searching = 4 * arrays * math.prod(min(length, parts[0].stop + 2 * HALO) for parts, length in along)
     volumes = contrasts * (kept(2 * channels) + kept(components)) + kept(2 * components) + kept(components)
     scan_bytes = scan.size * scan.dtype.itemsize
     held = FIXED_BYTES + scan_bytes * (scan_bytes <= MOST_BYTES_IN_MEMORY)
-    return held + max(reconstructing, volumes + searched * slices * slice_bytes)
+    return held + max(reconstructing, volumes + searching)

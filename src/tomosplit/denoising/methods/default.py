@@ -27,7 +27,8 @@ def denoise(job: Job) -> Outcome:
     basis, sinogram, leftover = decompose(job)
     components = Components.of(job, basis, sinogram)
     learned = learn(job, components)
-    denoised = infer(job, learned.denoiser, components.splits, orientations(job.recipe.preset, math.prod(job.A.shape)))
+    turns = orientations(job.recipe.preset, math.prod(job.A.shape))
+    denoised = infer(job, learned.denoiser, components.splits, turns, job.device)
     refined = refine(job, denoised, components, learned.residual, learned.share, leftover)
 
     basis = components.basis

@@ -7,13 +7,15 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
-from ...data import Array, LazyArray, blocks
-from ...data.arrays import Box, widen
+from ...data import Array, blocks
+from ...data.arrays import Box, grown, on_grid, uncut, widen
+from ...execution import workspace
 from ...execution.compiled import CORES, in_parallel
+from ...execution.devices import CPU, TensorArray, device_of, each, fill, tensor_of, to_device, to_host, zeros
 from ...execution.hardware import is_out_of_memory
 from ...execution.progress import Progress, part_of, silent, track
-from ...execution.workspace import slabs
 from ...reconstruction.engines.choice import torch_device
 from ..job import Job
 from .network import Network
@@ -23,6 +25,8 @@ from .network import Network
 CPU_TILE, GPU_TILE, SMALLEST_TILE = 256, 2048, 32
 # Voxels that one core takes at a time, so that the layers stay in its cache.
 CACHED_VOXELS = 2**14
+# A thinner slab would be mostly context.
+LEAST_SLICES = 16
 # (flip z, flip y, flip x, swap y and x), ordered so that the first few differ most.
 ORIENTATIONS = (
     (0, 0, 0, 0), (1, 1, 1, 1), (1, 1, 0, 0), (0, 0, 1, 1), (0, 1, 1, 0), (1, 0, 0, 1), (1, 0, 1, 0), (0, 1, 0, 1),
@@ -31,12 +35,15 @@ ORIENTATIONS = (
 
 def mixed(splits: Array, mixing: np.ndarray) -> Array:
     """(split, channel, z, y, x) with a square matrix applied to the channels."""
+    matrix = to_device(mixing, device := device_of(splits))
 
-    def read(box: Box) -> np.ndarray:
-        values = splits[(box[0], slice(None), *box[2:])]
-        return (mixing[box[1]] @ values.reshape(*values.shape[:2], -1)).reshape(len(values), -1, *values.shape[2:])
+    def compute(box: Box) -> Tensor:
+        values = tensor_of(splits, (box[0], slice(None), *box[2:]))
+        out = zeros([part.stop - part.start for part in box], device)
+        each(lambda k: torch.mm(matrix[box[1]], values[k].flatten(1), out=out[k].flatten(1)), range(len(out)), device)
+        return out
 
-    return LazyArray(splits.shape, read)
+    return TensorArray(splits.shape, compute, device)
 
 
 class Denoiser(NamedTuple):
@@ -52,30 +59,45 @@ class Denoiser(NamedTuple):
 
     def __call__(self, splits: Array, slab: slice, orientations: int = 1, progress: Progress = silent) -> np.ndarray:
         """(channel, z, y, x) in a slab of (split, channel, z, y, x) reconstructions."""
-        wide, _ = widen(slab, self.network.context, splits.shape[2])
-        slices = np.arange(slab.start - self.network.context, slab.stop + self.network.context)
-        inputs = np.tensordot(self.inputs, splits[:, :, wide], 1)
-        inputs = inputs[:, :, np.clip(slices, wide.start, wide.stop - 1) - wide.start]
-        reports = [part_of("Denoising", index, len(inputs), progress) for index in range(len(inputs))]
-        outputs = [apply(self.network, volume, orientations, progress=own) for volume, own in zip(inputs, reports)]
-        return sum(outputs[1:], outputs[0]) / len(outputs)
+        return to_host(self.within(splits, slab, slice(0, splits.shape[3]), orientations, progress))
+
+    def within(
+        self, splits: Array, slab: slice, rows: slice, orientations: int = 1, progress: Progress = silent
+    ) -> Tensor:
+        """The same in some rows of the slab, on the network's device."""
+        network, device = self.network, next(self.network.parameters()).device
+        wide, inner = widen(slab, network.context, splits.shape[2])
+        (band,), (own_rows,) = on_grid((rows,), network.reach, network.multiple, splits.shape[3:])
+        values = tensor_of(splits, (slice(None), slice(None), wide, band), device)
+        # The volume's first and last slice stand in for the context beyond them.
+        slices = np.arange(inner.start - network.context, inner.stop + network.context).clip(0, values.shape[2] - 1)
+        outputs = []
+        for index, weights in enumerate(to_device(self.inputs, device)):
+            volume = torch.tensordot(weights, values, 1)[:, slices.tolist()]
+            report = part_of("Denoising", index, len(self.inputs), progress)
+            outputs.append(apply(network, volume, orientations, progress=report)[:, :, own_rows])
+        return sum(outputs[1:], outputs[0]).div_(len(outputs))
 
 
 def _placed(network: Network, inputs: np.ndarray, device: str) -> Denoiser:
     return Denoiser(network.placed(torch_device(device)), inputs)
 
 
-def infer(job: Job, denoiser: Denoiser, splits: Array, orientations: int) -> Array:
-    def compute(slab: slice, report: Progress) -> np.ndarray:
-        return denoiser(splits, slab, orientations, report)
+def infer(job: Job, denoiser: Denoiser, splits: Array, orientations: int, keep_on: torch.device = CPU) -> Array:
+    def compute(tile: Box, report: Progress) -> Tensor:
+        return denoiser.within(splits, tile[1], tile[2], orientations, report)
 
-    parts = slabs((4, *splits.shape))
-    return job.workspace.fill("denoised", splits.shape[1:], parts, compute, "Denoising", job.progress)
+    # The splits as they are read and mixed, and the network's inputs and outputs.
+    count, channels, _, height, width = splits.shape
+    parts = workspace.slabs((4, *splits.shape), LEAST_SLICES)
+    rows = workspace.TILE_VALUES / (4 * count * channels * parts[0].stop * width)
+    cuts = uncut(splits.shape[1:], {1: parts, 2: blocks(height, max(rows, 2 * SMALLEST_TILE))})
+    return fill(job.workspace, "denoised", cuts, compute, "Denoising", job.progress, keep_on)
 
 
 def apply(
-    network: Network, volume: np.ndarray, orientations: int = 1, tile: int | None = None, progress: Progress = silent
-) -> np.ndarray:
+    network: Network, volume: Tensor, orientations: int = 1, tile: int | None = None, progress: Progress = silent
+) -> Tensor:
     """The network's output for (channel, z, y, x), which loses its context slices, averaged over orientations."""
     tile = tile or (CPU_TILE if next(network.parameters()).is_cpu else GPU_TILE)
     while True:
@@ -87,18 +109,20 @@ def apply(
 
 
 @torch.no_grad()
-def _in_tiles(network: Network, volume: np.ndarray, orientations: int, tile: int, progress: Progress) -> np.ndarray:
-    device = next(network.parameters()).device
-    size = volume.shape[-1]
-    padding = [(0, 0), (0, 0), (0, -size % network.multiple), (0, -size % network.multiple)]
-    padded = torch.from_numpy(np.pad(volume, padding, mode="edge")).to(device)
-    total = torch.zeros_like(padded[:, network.context : padded.shape[1] - network.context])
-    # Tiles start on the network's own grid, where pooling groups the same voxels as in one pass.
-    parts = blocks(padded.shape[-1] // network.multiple, tile / network.multiple)
-    spans = [slice(part.start * network.multiple, part.stop * network.multiple) for part in parts]
-    passes = list(product(spans, spans, ORIENTATIONS[:orientations]))
+def _in_tiles(network: Network, volume: Tensor, orientations: int, tile: int, progress: Progress) -> Tensor:
+    height, width = volume.shape[2:]
+    padding = (0, -width % network.multiple, 0, -height % network.multiple)
+    padded = (pad(volume, padding, "replicate") if any(padding) else volume).to(next(network.parameters()).device)
+    total = zeros((len(padded), padded.shape[1] - 2 * network.context, *padded.shape[2:]), padded.device)
+
+    def spans(length: int) -> list[slice]:
+        """Tiles start on the network's own grid, where pooling groups the same voxels as in one pass."""
+        parts = blocks(length // network.multiple, tile / network.multiple)
+        return [slice(part.start * network.multiple, part.stop * network.multiple) for part in parts]
+
+    passes = list(product(spans(padded.shape[2]), spans(padded.shape[3]), ORIENTATIONS[:orientations]))
     for index, (ys, xs, (*flips, swap)) in enumerate(passes):
-        (wide_y, inner_y), (wide_x, inner_x) = (widen(span, network.reach, padded.shape[-1]) for span in (ys, xs))
+        (wide_y, wide_x), (inner_y, inner_x) = grown((ys, xs), network.reach, padded.shape[2:])
         axes = [axis + 1 for axis, flip in enumerate(flips) if flip]
         turned = padded[:, :, wide_y, wide_x].flip(axes)
         output = _slide(
@@ -106,14 +130,15 @@ def _in_tiles(network: Network, volume: np.ndarray, orientations: int, tile: int
         )
         output = output.mT if swap else output
         total[:, :, ys, xs] += output.flip(axes)[:, :, inner_y, inner_x]
-    return (total[:, :, :size, :size] / orientations).cpu().numpy()
+    return total[:, :, :height, :width].div_(orientations)
 
 
 def _slide(network: Network, volume: Tensor, voxels: int, progress: Progress) -> Tensor:
     """Average the network over windows of channels and slices that overlap by half, about `voxels` at a time."""
     channels, slices, *plane = volume.shape
     given = network.depth - 2 * network.context
-    volume = volume[:, torch.arange(max(slices, network.depth), device=volume.device).clamp(max=slices - 1)]
+    if slices < network.depth:
+        volume = volume[:, torch.arange(network.depth, device=volume.device).clamp(max=slices - 1)]
     total = volume.new_zeros(channels, volume.shape[1] - 2 * network.context, *plane)
     covered = volume.new_zeros(*total.shape[:2], 1, 1)
     windows = list(product(_starts(channels, network.channels), _starts(total.shape[1], given)))
@@ -131,7 +156,7 @@ def _slide(network: Network, volume: Tensor, voxels: int, progress: Progress) ->
             for (c, z), output in zip(windows[part], batch):
                 total[c : c + network.channels, z : z + given] += output
                 covered[c : c + network.channels, z : z + given] += 1
-    return (total / covered)[:, : slices - 2 * network.context]
+    return total.div_(covered)[:, : slices - 2 * network.context]
 
 
 def _starts(length: int, window: int) -> list[int]:

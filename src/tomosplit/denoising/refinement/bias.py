@@ -6,9 +6,12 @@ where that average is more than noise can explain, it is put back.
 """
 
 import numpy as np
+import torch
 from scipy import ndimage
+from torch import Tensor
 
-from .filters import binomial, block_means, enlarged
+from ...execution.devices import zeros
+from .filters import Separable, block_means, enlarged
 
 # The edges of the cubes that are averaged at each scale, and the standard deviations that a mean must exceed there.
 # At the coarse scale the FBP has so little noise that nearly all is put back.
@@ -16,48 +19,47 @@ SCALES = ((2, 1.5), (4, 0.5))
 # In blocks: how often the average is smoothed, each time by one more block squared, and the window in which its
 # noise is measured. A wider average sees smaller biases, but only in larger regions.
 PASSES, NOISE_WINDOW = 2, 9
-# Slices that a slab needs beyond its own.
+# Voxels that a tile needs beyond its own.
 HALO = 12
 # A region is even where it changes by less than this share of the noise per voxel. Larger values spread edges.
 EVEN = 0.2
 
 
-def garrote(estimate: np.ndarray, variance: np.ndarray, sigmas: float) -> np.ndarray:
+def garrote(estimate: Tensor, variance: Tensor, sigmas: float) -> Tensor:
     """Non-negative garrote (Breiman 1995): x max(0, 1 - sigmas^2 variance / x^2). Larger `sigmas` keep less."""
-    return estimate * np.clip(1 - sigmas**2 * variance / (estimate**2 + 1e-20), 0, 1)
+    return estimate * (1 - sigmas**2 * variance / (estimate**2 + 1e-20)).clamp(0, 1)
 
 
-def bias(denoised: np.ndarray, residual: np.ndarray, noise: np.ndarray) -> np.ndarray:
+def bias(denoised: Tensor, residual: Tensor, noise: Tensor) -> Tensor:
     """What to add to (component, z, y, x) `denoised` values, from their residual and a sample of its noise."""
-    total = np.zeros_like(denoised)
+    total = zeros(denoised.shape, denoised.device)
     for edge, sigmas in SCALES:
-        kept, lost, chance = (block_means(values, edge) for values in (denoised, residual - total, noise))
+        kept, chance = block_means(denoised, edge), block_means(noise, edge)
+        lost = block_means(residual, edge) - block_means(total, edge)
         total += enlarged(_bias_of_blocks(kept, lost, chance, edge, sigmas), edge, denoised.shape[1:])
     return total
 
 
-def _bias_of_blocks(
-    denoised: np.ndarray, residual: np.ndarray, noise: np.ndarray, edge: int, sigmas: float
-) -> np.ndarray:
-    flatness = _flatness(denoised, edge)
-    total = _spread(flatness) + 1e-3 * _spread(np.ones_like(flatness[:1]))
-    mean_residual, mean_noise = _spread(flatness * residual) / total, _spread(flatness * noise) / total
-
-    def nearby(values: np.ndarray) -> np.ndarray:
-        return ndimage.uniform_filter(values, NOISE_WINDOW, axes=(1, 2, 3)).clip(min=0)
-
+def _bias_of_blocks(denoised: Tensor, residual: Tensor, noise: Tensor, edge: int, sigmas: float) -> Tensor:
+    spread, nearby, flatness = Separable(_spread, denoised), Separable(_nearby, denoised), _flatness(denoised, edge)
+    total = spread(flatness + 1e-3)
+    mean_residual, mean_noise = spread(flatness * residual) / total, spread(flatness * noise) / total
     variance = nearby(flatness * mean_noise**2) / (nearby(flatness) + 1e-6)
-    return np.minimum(1, 2 * flatness) * garrote(mean_residual, variance, sigmas)
+    return (2 * flatness).clamp(max=1) * garrote(mean_residual, variance, sigmas)
 
 
-def _flatness(blocks: np.ndarray, edge: int) -> np.ndarray:
+def _flatness(blocks: Tensor, edge: int) -> Tensor:
     """1 in even regions, falling to 0 at edges."""
     axes = [axis for axis in (1, 2, 3) if blocks.shape[axis] > 1]
-    slopes = sum((np.gradient(blocks, edge, axis=axis) ** 2 for axis in axes), np.zeros_like(blocks))
-    return 1 / (1 + np.minimum(slopes / np.float32(EVEN**2), 1e8) ** 2)
+    slopes = sum((torch.gradient(blocks, spacing=edge, dim=axis)[0] ** 2 for axis in axes), torch.zeros_like(blocks))
+    return 1 / (1 + (slopes / EVEN**2).clamp(max=1e8) ** 2)
 
 
-def _spread(blocks: np.ndarray) -> np.ndarray:
+def _spread(columns: np.ndarray) -> np.ndarray:
     for _ in range(PASSES):
-        blocks = binomial(blocks)
-    return blocks
+        columns = ndimage.convolve1d(columns, np.array([1, 4, 6, 4, 1]) / 16, axis=0, mode="constant")
+    return columns
+
+
+def _nearby(columns: np.ndarray) -> np.ndarray:
+    return ndimage.convolve1d(columns, np.full(NOISE_WINDOW, 1 / NOISE_WINDOW), axis=0)

@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import torch
 from scipy import ndimage, special
 
 from ...data.arrays import Box, widen
@@ -20,7 +21,7 @@ FALSE_ALARMS = 0.001
 OUTLINE = 2.5
 # A blob may hide a weaker one beside it, so the search is repeated without those found, up to this many times.
 ROUNDS = 2
-# In one slab. Each takes some milliseconds, and a spectrum that has more blobs than this belongs in the basis.
+# In one tile. Each takes some milliseconds, and a spectrum that has more blobs than this belongs in the basis.
 MOST_BLOBS = 1000
 # A component is nearly empty if under this share of its voxels stand out by so many standard deviations.
 SPARSE, STANDING_OUT = 0.01, 4
@@ -32,7 +33,7 @@ WIDEST_CORE = 10
 NOISE_BLOCK = 4
 # From this many voxels, every second one along each axis tells as much about the noise.
 SAMPLED_VOXELS = 2**20
-# Slices that a slab needs beyond its own, to hold most of a small blob that reaches into it.
+# Voxels that a tile needs beyond its own, to hold most of a small blob that reaches into it.
 HALO = 12
 
 
@@ -112,8 +113,9 @@ def lone_blobs(plain: np.ndarray, noise: np.ndarray, voxels: int) -> list[Blob]:
     if not sparse.any():
         return []
     # A faint, widespread pattern, such as beam hardening, is no blob.
-    background = enlarged(smoothed(block_means(plain[sparse], 4), 1), 4, plain.shape[1:])
-    blobs = BlobFinder(noise[sparse], voxels).take_from(np.subtract(plain[sparse], background, out=background))
+    chosen = torch.from_numpy(plain[sparse])
+    chosen -= enlarged(torch.from_numpy(smoothed(block_means(chosen, 4).numpy(), 1)), 4, plain.shape[1:])
+    blobs = BlobFinder(noise[sparse], voxels).take_from(chosen.numpy())
     return [blob for blob in blobs if blob.is_small]
 
 
@@ -125,7 +127,8 @@ class _Level:
         # One scale per channel varies in space, because dense parts starve some channels of photons more than others.
         shape = noise.shape[1:]
         window = (3, 3, 3) if shape[0] > NOISE_BLOCK else (1, 5, 5)
-        variance = ndimage.uniform_filter(block_means(noise, NOISE_BLOCK, power=2), window, axes=(1, 2, 3)).clip(min=0)
+        squares = block_means(torch.from_numpy(noise), NOISE_BLOCK, power=2).numpy()
+        variance = ndimage.uniform_filter(squares, window, axes=(1, 2, 3)).clip(min=0)
         # The level is itself uncertain, so a part of the overall one is added to it.
         self.level = np.sqrt(variance) + 0.3 * np.sqrt(variance.mean(axis=(1, 2, 3), keepdims=True)) + 1e-30
         stride = 1 + (noise[0].size > SAMPLED_VOXELS)
@@ -142,7 +145,9 @@ class _Level:
         """Divide in place, one channel at a time so that the levels never take as much memory as the values."""
 
         def one_channel(index: int) -> None:
-            values[index] /= enlarged(self.level[index, None], NOISE_BLOCK, values.shape[1:])[0]
+            values[index] /= enlarged(torch.from_numpy(self.level[index, None]), NOISE_BLOCK, values.shape[1:])[
+                0
+            ].numpy()
 
         in_parallel(one_channel, range(len(values)))
         return values

@@ -1,13 +1,19 @@
 """Smoothing and resampling of (channel, z, y, x) volumes, fast enough to run over whole scans."""
 
 import math
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import torch
 from numpy import float32 as f32
+from torch import Tensor
 from torch.nn.functional import avg_pool3d, interpolate
 
 from ...execution.compiled import compiled, in_parallel
+from ...execution.devices import each, to_device, zeros
+
+# Tiles start on multiples of this, so that they pool the same voxels as the whole volume would.
+ALIGNMENT = 4
 
 
 def binomial(values: np.ndarray) -> np.ndarray:
@@ -43,27 +49,38 @@ def _five_taps(a: np.ndarray, b: np.ndarray, c: np.ndarray, d: np.ndarray, e: np
         out[x] = a[x] + e[x] + f32(4) * (b[x] + d[x]) + f32(6) * c[x]
 
 
-def block_means(values: np.ndarray, edge: int, power: int = 1) -> np.ndarray:
+def block_means(values: Tensor, edge: int, power: int = 1) -> Tensor:
     """Means of a power of the values, over cubes of this edge. Those at the far ends may be smaller."""
     sizes = [min(edge, length) for length in values.shape[1:]]
 
-    def one(own: np.ndarray) -> np.ndarray:
-        return avg_pool3d(torch.from_numpy(own if power == 1 else own**power)[None], sizes, ceil_mode=True)[0].numpy()
+    def one(own: Tensor) -> Tensor:
+        return avg_pool3d((own if power == 1 else own**power)[None], sizes, ceil_mode=True)
 
-    return np.stack(in_parallel(one, values))
+    return torch.cat(each(one, values, values.device))
 
 
-def enlarged(means: np.ndarray, edge: int, shape: tuple[int, ...]) -> np.ndarray:
+def enlarged(means: Tensor, edge: int, shape: Sequence[int]) -> Tensor:
     """Block means, interpolated back onto the (z, y, x) `shape` that they came from."""
-    volumes = np.empty((len(means), *shape), f32)
+    volumes = zeros((len(means), *shape), means.device)
+    places = np.clip((np.arange(shape[0]) + 0.5) / edge - 0.5, 0, means.shape[1] - 1).tolist()
 
     def one(channel: int) -> None:
-        planes = interpolate(torch.from_numpy(means[channel])[None], scale_factor=edge, mode="bilinear")[0].float()
-        planes = planes[:, : shape[1], : shape[2]]
-        for z, place in enumerate(np.clip((np.arange(shape[0]) + 0.5) / edge - 0.5, 0, len(planes) - 1).tolist()):
-            torch.lerp(
-                planes[int(place)], planes[math.ceil(place)], place % 1, out=torch.from_numpy(volumes[channel, z])
-            )
+        planes = interpolate(means[channel, None], scale_factor=edge, mode="bilinear")[0, :, : shape[1], : shape[2]]
+        for z, place in enumerate(places):
+            torch.lerp(planes[int(place)], planes[math.ceil(place)], place % 1, out=volumes[channel, z])
 
-    in_parallel(one, range(len(means)))
+    each(one, range(len(means)), means.device)
     return volumes
+
+
+class Separable:
+    """A linear filter along each axis of (channel, z, y, x) volumes `like` the given one, on their device.
+
+    `along` filters the columns of a matrix. Its effect on the identity is a matrix that serves on any device.
+    """
+
+    def __init__(self, along: Callable[[np.ndarray], np.ndarray], like: Tensor):
+        self.z, self.y, self.x = (to_device(along(np.eye(length)), like.device) for length in like.shape[1:])
+
+    def __call__(self, values: Tensor) -> Tensor:
+        return (self.z @ (self.y @ values @ self.x.T).flatten(2)).view(values.shape)

@@ -7,23 +7,26 @@ lacks is added as it was measured.
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import product
 from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
 
 from ...data import Array, Inclusion, Sinogram, blocks
-from ...data.arrays import Box, moved
+from ...data.arrays import Box, moved, on_grid
 from ...execution.compiled import in_parallel
+from ...execution.devices import CPU, tensor_of
 from ...execution.progress import Progress, part_of, track
-from ...execution.workspace import Arrays, slabs
+from ...execution.workspace import Arrays, tiles
 from ...preparation.noise import view_noise
 from ...reconstruction import fbp
 from ..job import Job
 from ..spectral.whitening import Components
 from ..splits import mean_and_noise
 from .blobs import HALO, MOST_BLOBS, STAGE, Blob, BlobFinder, lone_blobs, smoothed
-from .residual import Residual
+from .filters import ALIGNMENT
+from .residual import TileResidual
 from .spectra import GROUPS, Guide, Leftover, channel_groups, missing_spectra
 
 # Components are put back with at least this much detail. More smoothing would spread an edge over its surroundings.
@@ -45,14 +48,17 @@ class Search:
     job: Job
     denoised: Array
     components: Components
-    residual: Residual
+    residual: TileResidual
     leftover: Sinogram | None
 
-    def __call__(self, slab: slice, progress: Progress) -> Arrays:
-        wide, inner = self.residual.reach(slab, HALO)
-        plain, noise = mean_and_noise(self.components.splits[:, :, wide])
-        denoised = self.denoised[:, wide]
-        lost, basis = self.residual(denoised, plain, wide), self.components.basis
+    def __call__(self, tile: Box, progress: Progress) -> Arrays:
+        wide, inner = on_grid(tile, HALO + 1, ALIGNMENT, self.denoised.shape[1:])
+        box, basis = (slice(None), *wide), self.components.basis
+        mean, sample = mean_and_noise(tensor_of(self.components.splits, (slice(None), *box), CPU))
+        estimate = tensor_of(self.denoised, box)
+        plain, noise, denoised, lost = (
+            own.numpy() for own in (mean, sample, estimate, self.residual(estimate, mean, box))
+        )
         first, second = (part_of(STAGE, index, 2, progress) for index in range(2))
         # A component that is nearly empty gave the basis and the network too little to learn from.
         blobs = lone_blobs(plain, noise, self.voxels)
@@ -88,7 +94,7 @@ class Search:
             ):
                 put_back(blob, part, [])
                 blobs.append(blob)
-        return _packed(inclusions, blobs, crowded, inner, wide.start)
+        return _packed(inclusions, blobs, crowded, inner, wide)
 
     @property
     def voxels(self) -> int:
@@ -103,7 +109,7 @@ class Search:
         return np.where(self.job.sinogram.channel_weights() > 0, noise + 1e-12, 1e12)
 
     def _outside_basis(
-        self, known: list[Blob], denoised: np.ndarray, lost: np.ndarray, slab: slice, progress: Progress
+        self, known: list[Blob], denoised: np.ndarray, lost: np.ndarray, tile: Box, progress: Progress
     ) -> dict[Blob, Inclusion | None]:
         """Blobs with a spectrum that the basis lacks, then the `known` ones, and what the basis lacks in each."""
         job, basis, channel_noise = self.job, self.components.basis, self._channel_noise
@@ -111,17 +117,17 @@ class Search:
         amounts = (np.linalg.pinv(basis / channel_noise[:, None]) / channel_noise).astype(np.float32)
         groups = channel_groups(channel_noise)
         outside = (groups - groups @ basis @ amounts).astype(np.float32)
-        scale = _mixed(outside, job.difference.data, range(slab.start, slab.stop, 4)).std(axis=(1, 2, 3), keepdims=True)
+        scale = _mixed(outside, job.difference.data, tile, 4).std(axis=(1, 2, 3), keepdims=True)
         scale += np.float32(1e-30)
-        scaled, slices = outside / scale[:, :, 0, 0], range(slab.start, slab.stop)
-        finder = BlobFinder(_mixed(scaled, job.difference.data, slices), self.voxels)
-        blobs = finder.take_from(_mixed(scaled, job.plain.data, slices)) + known
+        scaled = outside / scale[:, :, 0, 0]
+        finder = BlobFinder(_mixed(scaled, job.difference.data, tile), self.voxels)
+        blobs = finder.take_from(_mixed(scaled, job.plain.data, tile)) + known
         found: dict[Blob, Inclusion | None] = {}
         if not blobs:
             return {}
         voxel_noise = channel_noise * np.median(scale.ravel() / np.sqrt(groups**2 @ channel_noise**2))
         around = _around([blob.box for blob in blobs])
-        box = (moved(around[0], slab.start), *around[1:])
+        box = _placed(around, tile)
         every_channel = np.array(job.plain[(slice(None), *box)])
         in_basis = np.tensordot(amounts, every_channel, 1)
         if job.prepared.marks_until_fitted:
@@ -136,21 +142,22 @@ class Search:
                 (slice(None), *(moved(a, -b.start) for a, b in zip(blob.box, around))),
             )
             local, guide = every_channel[near], Guide.of(blob, denoised[here], in_basis[near], lost[here])
-            noise = np.tensordot(
-                scaled, job.difference[(slice(None), moved(blob.box[0], slab.start), *blob.box[1:])], 1
-            )
+            noise = np.tensordot(scaled, job.difference[(slice(None), *_placed(blob.box, tile))], 1)
             leftover = Leftover(local, voxel_noise, np.tensordot(groups, local, 1) / scale, noise)
             if own := found.setdefault(blob, missing_spectra(blob, guide, leftover)):
                 local -= np.tensordot(own.spectra, own.weights, 1)
         return found
 
 
-def search_slabs(components: int, channels: int, shape: tuple[int, ...]) -> list[slice]:
-    return slabs((2 * max(components, min(GROUPS, channels)), *shape), 4 * HALO)
+def search_arrays(components: int, channels: int) -> int:
+    """The estimate, its FBP, their noise and residual; and the groups of channels, as they are and smoothed."""
+    return 4 * components + 2 * min(channels, GROUPS)
 
 
 def restored(search: Search, job: Job) -> Restored:
-    parts = search_slabs(len(search.denoised), len(job.noise), search.denoised.shape[1:])
+    parts = list(
+        product(*tiles(search_arrays(len(search.denoised), len(job.noise)), search.denoised.shape[1:], 4 * HALO))
+    )
     inclusions, places, crowded = [], [], False
     for found in job.workspace.map("inclusions", parts, search, STAGE, job.progress):
         for index, corner in enumerate(found["corners"].tolist()):
@@ -160,30 +167,36 @@ def restored(search: Search, job: Job) -> Restored:
     return Restored(inclusions, places, crowded)
 
 
-def _packed(inclusions: list[Inclusion], blobs: list[Blob], crowded: bool, own: slice, first_slice: int) -> Arrays:
-    """What lies in a slab's `own` slices, as arrays that a workspace can keep, counted from the volume's start."""
-    middles = [[(part.start + part.stop - 1) // 2 for part in blob.box] for blob in blobs]
-    places = [[z + first_slice, y, x] for z, y, x in middles if own.start <= z < own.stop]
-    arrays = {"places": np.array(places, int), "crowded": np.array(crowded)}
-    corners: list[list[int]] = []
+def _packed(inclusions: list[Inclusion], blobs: list[Blob], crowded: bool, own: Box, tile: Box) -> Arrays:
+    """What lies in a tile's `own` part, as arrays that a workspace can keep, counted from the volume's corner."""
+    low, high, origin = [part.start for part in own], [part.stop for part in own], [part.start for part in tile]
+    middles = np.reshape([[(part.start + part.stop - 1) // 2 for part in blob.box] for blob in blobs], (-1, 3))
+    places = middles[np.all((low <= middles) & (middles < high), axis=1)] + origin
+    arrays = {"places": places.astype(int), "crowded": np.array(crowded)}
+    corners: list[np.ndarray] = []
     for inclusion in inclusions:
-        z, y, x = inclusion.corner
-        weights = inclusion.weights[:, max(0, own.start - z) : max(0, own.stop - z)]
-        if weights.any():
+        kept = (slice(max(0, part.start - at), max(0, part.stop - at)) for part, at in zip(own, inclusion.corner))
+        if (weights := inclusion.weights[(slice(None), *kept)]).any():
             arrays |= {f"spectra{len(corners)}": inclusion.spectra, f"weights{len(corners)}": weights}
-            corners.append([max(z, own.start) + first_slice, y, x])
+            corners.append(np.maximum(inclusion.corner, low) + origin)
     return arrays | {"corners": np.array(corners, int)}
 
 
-def _mixed(matrix: np.ndarray, volume: Array, slices: range) -> np.ndarray:
+def _mixed(matrix: np.ndarray, volume: Array, tile: Box, step: int = 1) -> np.ndarray:
     """A matrix applied to the channels, a slice at a time since there may be thousands of them."""
-    mixed = np.empty((len(matrix), len(slices), *volume.shape[2:]), np.float32)
+    slices = range(tile[0].start, tile[0].stop, step)
+    mixed = np.empty((len(matrix), len(slices), *(part.stop - part.start for part in tile[1:])), np.float32)
 
     def one_slice(index: int) -> None:
-        mixed[:, index] = np.tensordot(matrix, volume[:, slices[index]], 1)
+        mixed[:, index] = np.tensordot(matrix, volume[:, slices[index], tile[1], tile[2]], 1)
 
     in_parallel(one_slice, range(len(slices)))
     return mixed
+
+
+def _placed(box: Box, tile: Box) -> Box:
+    """Where a box within a tile lies in the volume."""
+    return tuple(moved(part, outer.start) for part, outer in zip(box, tile))
 
 
 def _around(boxes: list[Box]) -> Box:

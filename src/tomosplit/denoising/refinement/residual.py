@@ -1,17 +1,25 @@
 """The residual: what the measured views hold that an estimate does not, as a volume."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-import torch
+from torch import Tensor
 
-from ...data.arrays import moved, widen
-from ...execution.compiled import in_parallel
-from ...reconstruction import Operator
+from ...data import Array
+from ...data.arrays import Box, moved
+from ...execution.devices import device_of, each, fill, tensor_of, zeros
+from ...execution.progress import Progress
+from ...reconstruction import Operator, fbp_cuts
 from ..held_out import backprojected, projected, with_margin
+from ..job import Job
+from ..splits import mean_and_noise
 
-# Slabs start on multiples of this, so that refinements pool the same voxels as they would in the whole volume.
-ALIGNMENT = 4
+STAGE = "Comparing with the views"
+# Volumes that projecting a slab and its margins holds at once.
+WORKING_ARRAYS = 16
+# Gives the residual from an estimate and the FBP in a (component, z, y, x) box.
+TileResidual = Callable[[Tensor, Tensor, Box], Tensor]
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,28 +33,40 @@ class Residual:
     A: Operator
     blur: np.ndarray | None
 
-    def __call__(self, x: np.ndarray, fbp: np.ndarray, slab: slice) -> np.ndarray:
+    def __call__(self, x: Tensor, fbp: Tensor, slab: slice) -> Tensor:
         """For (component, z, y, x) values in a slab."""
-        if self.blur is None:
-            A = self.A.within(slab)
-            return fbp - backprojected(A, projected(A, A.tensor(x))).cpu().numpy()
-        residual, variances = np.empty_like(x), self.blur.tolist()
+        if self.blur is not None:
+            return _less_blurred(x, fbp, self.blur)
+        A = self.A.within(slab)
+        return fbp - backprojected(A, projected(A, x.to(A.device))).to(x.device)
 
-        def one_component(index: int) -> None:
-            estimate = torch.from_numpy(x[index])
-            own = torch.from_numpy(np.subtract(fbp[index], x[index], out=residual[index]))
-            for axis, variance in enumerate(variances):
-                # The blur is taken from steps between neighbours: each passes this share of itself back across.
-                steps = estimate.diff(dim=axis).mul_(variance / 2)
-                own.narrow(axis, 0, steps.shape[axis]).sub_(steps)
-                own.narrow(axis, 1, steps.shape[axis]).add_(steps)
+    def by_tiles(self, job: Job, name: str, estimate: Array, splits: Array) -> TileResidual:
+        """Projecting needs whole slices, so from few views the residual is first made for the whole volume."""
+        if (blur := self.blur) is not None:
+            return lambda x, fbp, box: _less_blurred(x, fbp, blur)
 
-        in_parallel(one_component, range(len(x)))
-        return residual
+        def compute(tile: Box, report: Progress) -> Tensor:
+            crossed = with_margin(self.A, tile[1]).box[0]
+            wide = slice(max(crossed.start, 0), min(crossed.stop, estimate.shape[1]))
+            x = tensor_of(estimate, (tile[0], wide))
+            fbp, _ = mean_and_noise(tensor_of(splits, (slice(None), tile[0], wide), x.device))
+            return self(x, fbp, wide)[:, moved(tile[1], -wide.start)]
 
-    def reach(self, slab: slice, halo: int) -> tuple[slice, slice]:
-        """The slices from which the residual is right in a slab and `halo` slices around, and the slab within them."""
-        margin = 1 if self.blur is not None else (with_margin(self.A, slab).shape[0] - slab.stop + slab.start) // 2
-        wide, inner = widen(slab, halo + margin, self.A.grid.slices)
-        earlier = wide.start % ALIGNMENT
-        return slice(wide.start - earlier, wide.stop), moved(inner, earlier)
+        cuts = fbp_cuts(self.A, WORKING_ARRAYS, len(estimate))[1:]
+        stored = fill(job.workspace, name, cuts, compute, STAGE, job.progress, device_of(estimate))
+        return lambda x, fbp, box: tensor_of(stored, box, x.device).clone()
+
+
+def _less_blurred(x: Tensor, fbp: Tensor, blur: np.ndarray) -> Tensor:
+    residual = zeros(x.shape, x.device)
+
+    def one_component(index: int) -> None:
+        own = residual[index].copy_(fbp[index]).sub_(x[index], alpha=1 - float(blur.sum()))
+        for axis, variance in enumerate(blur.tolist()):
+            # A voxel takes half the variance from either neighbour. One at an end is its own neighbour there.
+            last = own.shape[axis] - 1
+            for to, source, length in ((0, 1, last), (1, 0, last), (0, 0, 1), (last, last, 1)):
+                own.narrow(axis, to, length).sub_(x[index].narrow(axis, source, length), alpha=variance / 2)
+
+    each(one_component, range(len(x)), x.device)
+    return residual

@@ -6,8 +6,9 @@ import numpy as np
 import torch
 
 from ...data import LazyArray, PhotonCounts, Sinogram, blocks
-from ...data.arrays import Box
-from ...execution.compiled import PIECE_VALUES, in_parallel
+from ...data.arrays import Box, uncut
+from ...execution.compiled import PIECE_VALUES
+from ...execution.devices import CPU, each, fill, tensor_of, to_device
 from ...execution.progress import Progress, Update
 from ...execution.workspace import SLAB_VALUES, Workspace
 from ...preparation.noise import effective_photons, sample_rows
@@ -43,31 +44,25 @@ def fit_components(
     """The line integrals of each component."""
     channels, views, rows, columns = sinogram.values.shape
 
-    def fit(band: slice, report: Progress) -> np.ndarray:
+    def fit(tile: Box, report: Progress) -> torch.Tensor:
         assert sinogram.counts is not None
-        device = torch_device(device_name)
-        group = GROUP_VALUES if device.type == "cpu" else SLAB_VALUES
-        spectra = torch.from_numpy(basis).float().to(device)
-        photons = torch.from_numpy(np.array(sinogram.counts.open_beam[:, None, band], np.float32)).to(device)
-        transmission = sinogram.counts.transmission
+        device, band, transmission = torch_device(device_name), tile[2], sinogram.counts.transmission
+        spectra, photons = to_device(basis, device), to_device(sinogram.counts.open_beam[:, None, band], device)
+        read, group = (PIECE_VALUES, GROUP_VALUES) if device == CPU else (SLAB_VALUES, SLAB_VALUES)
 
         def amounts(part: slice) -> torch.Tensor:
-            counts = torch.from_numpy(transmission[:, part, band]).to(device).clamp(min=0).mul_(photons)
+            counts = tensor_of(transmission, (slice(None), part, band), device).clamp(min=0).mul_(photons)
             pieces = counts.split(max(1, group // photons.numel()), dim=1)
             fits = (fit_rays(own.flatten(1), photons.expand_as(own).flatten(1), spectra) for own in pieces)
             return torch.cat([own.amounts for own in fits], dim=1)
 
         report(Update(STAGE, 0))
-        on_cores = device.type == "cpu"
-        fitted = (
-            in_parallel(amounts, blocks(views, PIECE_VALUES / photons.numel()))
-            if on_cores
-            else [amounts(slice(0, views))]
-        )
-        return torch.cat(fitted, dim=1).view(-1, views, *photons.shape[2:]).cpu().numpy()
+        fitted = each(amounts, blocks(views, read / photons.numel()), device)
+        return torch.cat(fitted, dim=1).view(-1, views, *photons.shape[2:])
 
-    shape, bands = (basis.shape[1], views, rows, columns), blocks(rows, SLAB_VALUES / (channels * views * columns))
-    return sinogram.with_values(workspace.fill("components", shape, bands, fit, STAGE, progress, axis=2))
+    bands = blocks(rows, SLAB_VALUES / (channels * views * columns))
+    cuts = uncut((basis.shape[1], views, rows, columns), {2: bands})
+    return sinogram.with_values(fill(workspace, "components", cuts, fit, STAGE, progress, torch_device(device_name)))
 
 
 def leftover(sinogram: Sinogram, basis: np.ndarray, components: Sinogram) -> Sinogram:

@@ -4,8 +4,11 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+from torch import Tensor
 
 from ...data import Array, LazyArray, PhotonCounts, Sinogram
+from ...data.arrays import Box
+from ...execution.devices import TensorArray, device_of, tensor_of
 from ..job import Job
 from ..networks.model import refuse
 from .basis import explains, find_basis
@@ -52,8 +55,11 @@ def _only(sinogram: Sinogram, channels: np.ndarray) -> Sinogram:
     if len(channels) == len(sinogram.values):
         return sinogram
 
-    def picked(array: Array) -> LazyArray:
-        return LazyArray((len(channels), *array.shape[1:]), lambda box: array[channels[box[0]], box[1], box[2], box[3]])
+    def picked(array: Array) -> Array:
+        def compute(box: Box) -> Tensor:
+            return tensor_of(array, (slice(None), *box[1:]))[channels[box[0]].tolist()]
+
+        return TensorArray((len(channels), *array.shape[1:]), compute, device_of(array))
 
     counts = PhotonCounts(picked(sinogram.counts.transmission), sinogram.counts.open_beam[channels])
     return replace(sinogram.with_values(picked(sinogram.values)), noise=counts)

@@ -4,9 +4,12 @@ from dataclasses import replace
 from typing import NamedTuple, Self
 
 import numpy as np
+import torch
+from torch import Tensor
 
-from ...data import Array, LazyArray, Sinogram
+from ...data import Array, Sinogram
 from ...data.arrays import Box
+from ...execution.devices import TensorArray, device_of, tensor_of, to_device
 from ...reconstruction import Operator
 from ..job import Job
 from ..networks.inference import mixed
@@ -34,16 +37,18 @@ class Components(NamedTuple):
     def of(cls, job: Job, basis: np.ndarray, sinogram: Sinogram) -> Self:
         # The network removes the noise that the blur of interpolation would otherwise have to hide.
         A, splitting = replace(job.A, oversampling=2, voxel_means=True), Splitting.of(job)
-        splits = job.reconstruct_splits(A, sinogram.values, splitting.views)
+        splits = job.reconstruct_splits(A, sinogram.values, splitting.views, job.device)
         mixing = _whitening(job, splits, basis).astype(np.float32)
         basis = basis @ np.linalg.inv(mixing)
 
-        def read(box: Box) -> np.ndarray:
-            return np.tensordot(mixing[box[0]], sinogram.values[(slice(None), *box[1:])], 1)
+        def lines(box: Box) -> Tensor:
+            values = tensor_of(sinogram.values, (slice(None), *box[1:]))
+            return torch.tensordot(to_device(mixing[box[0]], values.device), values, 1)
 
         weights = np.sum((basis / (job.noise[:, None] + 1e-30)) ** 2 * (job.noise[:, None] > 0), axis=0) + 1e-30
         weights = np.maximum(weights / weights.mean(), LEAST_WEIGHT)
-        return cls(basis, LazyArray(sinogram.values.shape, read), mixed(splits, mixing), weights, A, splitting)
+        values = TensorArray(sinogram.values.shape, lines, device_of(sinogram.values))
+        return cls(basis, values, mixed(splits, mixing), weights, A, splitting)
 
 
 def _whitening(job: Job, splits: Array, basis: np.ndarray) -> np.ndarray:

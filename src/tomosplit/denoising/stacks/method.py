@@ -15,6 +15,7 @@ import torch
 from ...data import Array, Result, Volume
 from ...data.arrays import widen
 from ...errors import InputError
+from ...execution.devices import CPU, to_device, to_host
 from ...execution.progress import Progress, Update, silent
 from ...execution.workspace import Workspace, slabs
 from ...preparation.noise import sample_rows
@@ -160,7 +161,8 @@ def _preview(plain: Volume, spectra: BinSpace, network: UNet, components: np.nda
 
 def _inferred(network: UNet, components: np.ndarray, orientations: int, progress: Progress) -> np.ndarray:
     padded = np.pad(_squared(components), [(0, 0), (network.context,) * 2, (0, 0), (0, 0)], "edge")
-    return apply(network, padded, orientations, progress=progress)[..., : components.shape[2], : components.shape[3]]
+    denoised = apply(network, to_device(padded, CPU), orientations, progress=progress)
+    return to_host(denoised[..., : components.shape[2], : components.shape[3]])
 
 
 def _denoised_slab(

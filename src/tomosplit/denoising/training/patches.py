@@ -5,8 +5,10 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from ...data import Array, blocks
+from ...execution.devices import tensor_of
 from ..networks.network import Network
 
 # Larger scans train on slabs spread through the volume, this many values in all.
@@ -51,9 +53,9 @@ class Patches:
         self.weights = torch.tensor(weights, dtype=torch.float32, device=device).view(-1, 1, 1, 1)
         slabs = slabs or _training_slabs(splits.shape, network.depth)
         self.width = min(width, -(-splits.shape[3] // network.multiple) * network.multiple)
-        padding = [(0, 0)] * 3 + [(0, max(0, self.width - splits.shape[3]))] * 2
-        volumes = np.pad(np.concatenate([splits[:, :, slab] for slab in slabs], axis=2), padding, "edge")
-        self.volumes = torch.from_numpy(volumes).to(device)
+        volumes = torch.cat([tensor_of(splits, np.s_[:, :, slab], device) for slab in slabs], dim=2)
+        short = self.width - splits.shape[3]
+        self.volumes = pad(volumes, (0, short, 0, short, 0, 0), "replicate") if short > 0 else volumes
         lengths = [slab.stop - slab.start for slab in slabs]
         ends = np.cumsum(lengths)
         self.slab_limits = np.repeat([ends - lengths, ends - 1], lengths, axis=1)

@@ -35,18 +35,19 @@ class AstraEngine:
     def __reduce__(self) -> tuple:
         return engine_elsewhere, (True,)
 
-    def backproject(self, projections: Tensor, rays: Rays) -> Tensor:
+    def backproject(self, projections: Tensor, rays: Rays, volume: Tensor) -> None:
         import astra
 
         _, samples, planes, channels = projections.shape
-        volume = projections.new_zeros(channels, len(rays.zs), len(rays.ys), len(rays.xs))
         with self._projector(rays, samples, planes) as (projector, rows):
             for channel in range(channels):
                 stack = projections[..., channel].permute(2, 0, 1).expand(rows, -1, -1).contiguous()
+                sums = volume.new_zeros(volume.shape[1:])
                 self._wait()
-                astra.projector3d.direct_BP(projector, stack, out=volume[channel])
-        # ASTRA weights by ray density, which is the squared magnification over a pixel's area.
-        return volume.div_(rays.samples_per_voxel)
+                astra.projector3d.direct_BP(projector, stack, out=sums)
+                self._wait()
+                # ASTRA weights by ray density, which is the squared magnification over a pixel's area.
+                volume[channel].add_(sums, alpha=1 / rays.samples_per_voxel)
 
     def project(self, volume: Tensor, rays: Rays, samples: int, planes: int) -> Tensor:
         import astra
@@ -57,6 +58,7 @@ class AstraEngine:
                 stack = volume.new_zeros(rows, len(rays.angles), samples)
                 self._wait()
                 astra.projector3d.direct_FP(projector, values, out=stack)
+                self._wait()
                 projections[..., channel] = stack[(rows - planes) // 2 :][:planes].permute(1, 2, 0)
         # ASTRA gives lengths along the rays, and the adjoint asks for what each sample collects.
         across = (np.arange(samples) - rays.axis_sample) / rays.samples_per_voxel

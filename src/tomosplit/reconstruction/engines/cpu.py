@@ -42,27 +42,28 @@ class _Beam(NamedTuple):
 class CpuEngine:
     name, device = "CPU", torch.device("cpu")
 
-    def backproject(self, projections: Tensor, rays: Rays) -> Tensor:
+    def backproject(self, projections: Tensor, rays: Rays, volume: Tensor) -> None:
         _, samples, planes, channels = projections.shape
-        cos, sin, beam, slices = *_directions(rays), _beam(rays), len(rays.zs)
-        if not beam.oblique and planes * channels < FEW_LANES:
-            return torch.from_numpy(_few_lanes(projections.permute(3, 2, 0, 1).contiguous().numpy(), rays))
-        levels, margin = _levels(slices, channels), _whole_vectors((planes + slices) * channels)
-        data = zeros(projections.numel() + 2 * margin)
-        data[margin:-margin].reshape(projections.shape)[:] = projections.numpy()
-        volume, across = np.empty((channels, slices, len(rays.ys), len(rays.xs)), f32), planes * channels
+        cos, sin, beam, across = *_directions(rays), _beam(rays), planes * channels
+        if not beam.oblique and across < FEW_LANES:
+            volume += torch.from_numpy(_few_lanes(projections.permute(3, 2, 0, 1).contiguous().numpy(), rays))
+            return
+        levels, data = _levels(len(rays.zs), channels), projections.contiguous().numpy().ravel()
+        # A vector may reach past its sample's lanes. The spare sample at either end holds that, unless it is short.
+        if across < 2 * WIDTH + channels:
+            margin = 3 * WIDTH + channels
+            data = np.pad(data, margin)[margin:]
 
         def band(rows: slice) -> None:
             xs, ys = _columns(rays.xs, rays.ys[rows])
             sums = zeros(len(xs) * len(levels))
             if beam.oblique:
-                _gather_oblique(data[margin:], samples, across, channels, levels, cos, sin, xs, ys, beam, sums)
+                _gather_oblique(data, samples, across, channels, levels, cos, sin, xs, ys, beam, sums)
             else:
-                _gather(data[margin:], samples, across, cos, sin, xs, ys, beam, sums)
-            _swap(volume, rows.start, sums.reshape(len(rays.xs), -1, len(levels)), False)
+                _gather(data, samples, across, cos, sin, xs, ys, beam, sums)
+            _add_columns(sums.reshape(len(rays.xs), -1, len(levels)), volume.numpy(), rows.start)
 
         in_parallel(band, blocks(len(rays.ys), TILE))
-        return torch.from_numpy(volume)
 
     def project(self, volume: Tensor, rays: Rays, samples: int, planes: int) -> Tensor:
         channels, slices = volume.shape[:2]
@@ -77,7 +78,7 @@ class CpuEngine:
 
         def arrange(rows: slice) -> None:
             own = columns[rows.start * len(rays.xs) : rows.stop * len(rays.xs)]
-            _swap(values, rows.start, own.reshape(len(rays.xs), -1, stride), True)
+            _into_columns(values, rows.start, own.reshape(len(rays.xs), -1, stride))
 
         def some_views(views: slice) -> None:
             sums = zeros(len(cos[views]) * samples * len(levels))
@@ -128,8 +129,8 @@ def _columns(xs: np.ndarray, ys: np.ndarray) -> np.ndarray:
 
 
 @compiled
-def _swap(volume: np.ndarray, first_row: int, columns: np.ndarray, into_columns: bool) -> None:
-    """Copy between a band of a (channel, z, y, x) volume and its (x, y, lane) columns, a few columns at a time."""
+def _into_columns(volume: np.ndarray, first_row: int, columns: np.ndarray) -> None:
+    """Copy a band of a (channel, z, y, x) volume into its (x, y, lane) columns, a few columns at a time."""
     channels, slices, _, width = volume.shape
     for y in range(columns.shape[1]):
         for left in range(0, width, TILE):
@@ -137,10 +138,23 @@ def _swap(volume: np.ndarray, first_row: int, columns: np.ndarray, into_columns:
                 for channel in range(channels):
                     lane, row = np.uint64(z * channels + channel), volume[channel, z, first_row + y]
                     for x in range(np.uint64(left), np.uint64(min(left + TILE, width))):
-                        if into_columns:
-                            columns[x, y, lane] = row[x]
-                        else:
-                            row[x] = columns[x, y, lane]
+                        columns[x, y, lane] = row[x]
+
+
+@compiled
+def _add_columns(columns: np.ndarray, volume: np.ndarray, first_row: int) -> None:
+    """Add (x, y, lane) columns to their band of a (channel, z, y, x) volume, a vector's lanes at a time."""
+    channels, slices, _, width = volume.shape
+    _, height, lanes = columns.shape
+    sums, gathered = columns.ravel(), np.empty(width * WIDTH, f32)
+    for y in range(height):
+        for first in range(0, lanes, WIDTH):
+            for x in range(width):
+                store(gathered, x * WIDTH, load(sums, (x * height + y) * lanes + first))
+            for lane in range(first, min(first + WIDTH, slices * channels)):
+                row, own = volume[lane % channels, lane // channels, first_row + y], gathered[lane - first :]
+                for x in range(np.uint64(width)):
+                    row[x] += own[x * np.uint64(WIDTH)]
 
 
 @compiled

@@ -36,8 +36,8 @@ class Engine(Protocol):
     name: str
     device: torch.device
 
-    def backproject(self, projections: Tensor, rays: Rays) -> Tensor:
-        """Sum (view, sample, plane, channel) projections into a (channel, z, y, x) volume."""
+    def backproject(self, projections: Tensor, rays: Rays, volume: Tensor) -> None:
+        """Add (view, sample, plane, channel) projections to a (channel, z, y, x) volume."""
 
     def project(self, volume: Tensor, rays: Rays, samples: int, planes: int) -> Tensor:
         """The adjoint of `backproject`."""

@@ -20,12 +20,9 @@ class TorchEngine:
     def __reduce__(self) -> tuple:
         return (TorchEngine, ("cpu",)) if self.device.type == "cpu" else (engine_elsewhere, (False,))
 
-    def backproject(self, projections: Tensor, rays: Rays) -> Tensor:
-        _, _, _, channels = projections.shape
-        volume = projections.new_zeros(channels, len(rays.zs), len(rays.ys), len(rays.xs))
-        for views, ys in self._chunks(rays, channels):
+    def backproject(self, projections: Tensor, rays: Rays, volume: Tensor) -> None:
+        for views, ys in self._chunks(rays, len(volume)):
             volume[:, :, ys] += self._gather(projections[views], rays, views, ys)
-        return volume
 
     def project(self, volume: Tensor, rays: Rays, samples: int, planes: int) -> Tensor:
         projections = volume.new_zeros(len(rays.angles), samples, planes, len(volume))
