@@ -18,7 +18,9 @@ ON_SAMPLES = {"learn", "_whitening", "overall", "model_of"}
 def gpu(monkeypatch):
     monkeypatch.setattr(compiled, "CORES", 1)
     monkeypatch.setattr(devices, "free_bytes", lambda device: 10**9 * (device == GPU))
-    monkeypatch.setattr(torch.accelerator, "current_accelerator", lambda check_available=False: GPU if check_available else None)
+    monkeypatch.setattr(
+        torch.accelerator, "current_accelerator", lambda check_available=False: GPU if check_available else None
+    )
     monkeypatch.setattr(pipeline, "choose_engine", lambda device, ordinary: TorchEngine(GPU.type))
     return SimulatedGpu()
 

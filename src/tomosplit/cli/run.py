@@ -1,5 +1,7 @@
 """The commands that read scans: info, reconstruct and denoise."""
 
+import atexit
+import gc
 from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
@@ -90,6 +92,7 @@ def _run(
     compact: bool = False,
     **values: Any,
 ) -> None:
+    _spare_the_collector()
     from ..execution import cluster
     from ..runs.batch import Order, fulfil
     from ..runs.series import fulfil_each, in_agreement, one_order_each
@@ -121,3 +124,9 @@ def _run(
             failed += not worked
     if failed:
         raise InputError(f"{failed} of {len(scans)} scans failed, as listed above. The others were written.")
+
+
+def _spare_the_collector() -> None:
+    """torch and SciPy bring a million lasting objects. Looking for garbage among them costs a second a run."""
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)

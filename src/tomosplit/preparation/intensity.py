@@ -50,14 +50,17 @@ def normalised(data: Array, flat: np.ndarray, dark: np.ndarray | None = None) ->
     subtract = dark is not None and bool(dark.any())
 
     def read(box: Box) -> np.ndarray:
-        pixels = (box[0], None, box[2])
-        values = data[box[:3]].astype(np.float32)
+        # A gap is filled from along its row. Whole numbers have gaps only where the flat is blind.
+        has_blind = blind[box[0], box[2]].any()
+        columns, within = (slice(None), box[3]) if has_blind or data.dtype.kind == "f" else (box[3], slice(None))
+        pixels = (box[0], None, box[2], columns)
+        values = data[box[:3]][..., columns].astype(np.float32)
         if subtract and dark is not None:
             values -= dark[pixels]
         values *= gain[pixels]
-        if blind[pixels].any() or not np.isfinite(values.sum()):
+        if has_blind or not np.isfinite(values.sum()):
             fill_gaps(values, blind[pixels] | ~np.isfinite(values), 1.0)
-        return values[..., box[3]]
+        return values[..., within]
 
     return LazyArray(data.shape, read)
 

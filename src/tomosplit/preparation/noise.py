@@ -30,7 +30,7 @@ def sample_rows(rows: int, most: int) -> list[int]:
 
 def read_rows(array: Array, most: int) -> np.ndarray:
     """A few rows of a (channel, view, row, column) array."""
-    return np.stack([array[:, :, row] for row in sample_rows(array.shape[2], most)], axis=2)
+    return np.stack(in_parallel(lambda row: array[:, :, row], sample_rows(array.shape[2], most)), axis=2)
 
 
 def effective_photons(transmission: Array, geometry: Geometry) -> np.ndarray:

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from ..data import Geometry, Grid
 from ..data.arrays import widen
+from ..execution.compiled import in_parallel
 
 # Lanczos's window of this many lobes keeps detail up to about 0.7 of Nyquist, where linear interpolation halves it.
 LOBES = 3
@@ -33,9 +34,12 @@ class Levelling:
         chosen = self.to_planes.argmax(axis=1)
         if len(chosen) == values.shape[-2] == np.ptp(chosen) + 1:
             return values
-        if values.is_cpu and not values.requires_grad:  # several times faster than torch's indexing
-            return torch.from_numpy(values.numpy().take(chosen, axis=-2))
-        return values[..., chosen, :]
+        if not values.is_cpu or values.requires_grad:
+            return values[..., chosen.tolist(), :]
+        # NumPy's `take` is several times faster than torch's indexing.
+        rows, planes = values.numpy(), np.empty((*values.shape[:-2], len(chosen), values.shape[-1]), np.float32)
+        in_parallel(lambda k: rows[k].take(chosen, axis=-2, out=planes[k], mode="clip"), range(len(rows)))
+        return torch.from_numpy(planes)
 
     def _unrolled(self, values: Tensor) -> Tensor:
         """A rotation about the axis's place on the source's row, as two shears (Catmull and Smith 1980)."""

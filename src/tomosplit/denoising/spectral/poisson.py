@@ -7,7 +7,6 @@ one component per channel it is the plain -log((counts + 1/2) / photons).
 
 from typing import NamedTuple
 
-import torch
 from torch import Tensor
 
 # Rays are fitted in groups of this many values, which stay in a CPU's cache.
@@ -31,11 +30,12 @@ def pair_products(basis: Tensor) -> Tensor:
 def fit_rays(counts: Tensor, photons: Tensor, basis: Tensor, start: Tensor | None = None) -> RayFit:
     """Fit (channel, ray) counts, given the open beam's, by Newton steps from `start` or a fit of the logarithms."""
     rank, pairs = basis.shape[1], pair_products(basis)
-    ridge = 1e-6 * torch.eye(rank, device=counts.device)[:, :, None]
 
     def inverse_information(weights: Tensor) -> Tensor:
         information = (pairs.T @ weights).view(rank, rank, -1)
-        return _invert(information + ridge * (information.diagonal().mean(dim=1) + 1e-12))
+        diagonal = information.flatten(0, 1)[:: rank + 1]
+        diagonal += 1e-6 * (diagonal.mean(dim=0) + 1e-12)
+        return _invert(information)
 
     if start is None:
         weights = counts + 0.5
@@ -59,8 +59,9 @@ def fit_rays(counts: Tensor, photons: Tensor, basis: Tensor, start: Tensor | Non
 def _invert(matrices: Tensor) -> Tensor:
     """Invert (n, n, batch) positive definite matrices. For small n this is many times faster than torch.linalg."""
     for k in range(len(matrices)):
-        pivot = 1 / matrices[k, k]
-        column, row = matrices[:, k].clone(), matrices[k] * pivot
-        matrices.addcmul_(column[:, None], row[None], value=-1)
-        matrices[k], matrices[:, k], matrices[k, k] = row, -column * pivot, pivot
+        pivot, column = matrices[k, k].reciprocal(), matrices[:, k].clone()
+        matrices[:, k].zero_()[k].fill_(1)
+        row = matrices[k] * pivot
+        matrices.addcmul_(column[:, None], row, value=-1)
+        matrices[k] = row
     return matrices

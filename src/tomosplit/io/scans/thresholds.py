@@ -50,7 +50,7 @@ def _sample(counts: Array) -> np.ndarray:
     height = min(rows, 16)
     length = min(frames, max(8, SAMPLE_VALUES // (height * columns)))
     first, top = (frames - length) // 2, (rows - height) // 2
-    return counts[:, first : first + length, top : top + height].astype(float)
+    return counts[:, first : first + length, top : top + height]
 
 
 def look_cumulative(scan: Scan) -> bool:
@@ -70,14 +70,14 @@ def look_cumulative(scan: Scan) -> bool:
 
 def _falling(counts: np.ndarray, top: float) -> np.ndarray | None:
     """The channels from the most counts to the fewest, with NaN for what is no count. None unless they are nested."""
-    counts = np.where(((counts >= 0) & (counts < top)).all(axis=0), counts, np.nan)
-    totals = np.nansum(counts, axis=(1, 2, 3))
+    valid = ((counts >= 0) & (counts < top)).all(axis=0)
+    totals = counts.sum(axis=(1, 2, 3), dtype=float, where=valid)
     if totals[0] < totals[-1]:
         counts, totals = counts[::-1], totals[::-1]
-    in_order = np.mean(counts[:-1] < counts[1:], axis=(1, 2, 3)).max() <= MOST_OUT_OF_ORDER
+    in_order = np.mean((counts[:-1] < counts[1:]) & valid, axis=(1, 2, 3)).max() <= MOST_OUT_OF_ORDER
     # Thresholds above the tube's voltage count nothing.
     falling = np.all((np.diff(totals) < 0) | (totals[1:] == 0)) and totals[1] > 0
-    return counts if in_order and falling else None
+    return np.where(valid, counts.astype(float), np.nan) if in_order and falling else None
 
 
 def _share_photons(counts: np.ndarray) -> bool:
@@ -121,7 +121,7 @@ def between_thresholds(scan: Scan) -> Scan:
     if len(scan.data) < 2:
         return scan
     scan = with_gaps_masked(scan)
-    sample = _sample(scan.data if scan.flat is None else scan.flat)
+    sample = _sample(scan.data if scan.flat is None else scan.flat).astype(float)
     saturation = scan.saturation or _full_counter(sample, ceiling(scan.data, None))
     totals = np.nan_to_num(sample).clip(0, ceiling(scan.data, saturation)).sum(axis=(1, 2, 3))
     # Files may hold the highest threshold first.

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from ...data import Geometry, Sinogram
+from ...execution.compiled import in_parallel
 from ...reconstruction.weights import check_coverage
 from ..findings import Doubt, Findings
 from .half_turn import HalfTurn
@@ -43,11 +44,15 @@ def find_axis(sinogram: Sinogram, findings: Findings) -> Geometry:
         return replace(turned[directions[0]], axis_offset=given)
 
     lines = pooled_lines(replace(sinogram, geometry=geometry), central_rows(sinogram))
-    views = {negate: symmetry(lines, own, sinogram.differential) for negate, own in turned.items()}
-    offsets = {negate: round(own.best_offset(), 3) if given is None else given for negate, own in views.items()}
+
+    def tried(negate: bool) -> tuple[OppositeRays | HalfTurn, float]:
+        own = symmetry(lines, turned[negate], sinogram.differential)
+        return own, round(own.best_offset(), 3) if given is None else given
+
+    views, offsets = (dict(zip(directions, found)) for found in zip(*in_parallel(tried, directions)))
     reverse = directions[0]
     if undirected:
-        (kept, count), (negated, _) = (views[negate].misfit(offsets[negate]) for negate in directions)
+        (kept, count), (negated, _) = in_parallel(lambda negate: views[negate].misfit(offsets[negate]), directions)
         if reverse := bool(
             negated < kept * min(CLEARLY_BETTER, 1 - 12 / np.sqrt(count)) and _matches(views[True], offsets[True])
         ):
@@ -84,9 +89,9 @@ def _if_found(views: OppositeRays | HalfTurn, offset: float, geometry: Geometry,
 
 
 def _if_confirmed(views: OppositeRays | HalfTurn, given: float, geometry: Geometry, findings: Findings) -> float:
-    misfit = views.misfit(given)[0]
+    misfit, *beside = (found[0] for found in in_parallel(views.misfit, given + OFF_COLUMNS * np.array([0, -1, 1])))
     reach = farthest_offset(geometry.columns)
-    if abs(given) > reach or all(views.misfit(given + side)[0] > misfit for side in (-OFF_COLUMNS, OFF_COLUMNS)):
+    if abs(given) > reach or min(beside) > misfit:
         return given
     own = round(views.best_offset(), 3)
     clear = _is_found(views, own, geometry.columns) and views.misfit(own)[0] < 0.7 * misfit

@@ -3,6 +3,7 @@
 import numpy as np
 
 from ...data import Sinogram
+from ...execution.compiled import in_parallel
 from ...reconstruction import Operator
 from ..noise import sample_rows, view_noise
 
@@ -22,15 +23,17 @@ def central_rows(sinogram: Sinogram) -> list[int]:
 
 def pooled_lines(sinogram: Sinogram, rows: list[int]) -> np.ndarray:
     """(row, view, column) on a level detector: means over the channels, each weighted by its precision."""
-    geometry, lines = sinogram.geometry, []
+    geometry = sinogram.geometry
     # Without its distances and tilt, the geometry's planes are its level rows.
     level = type(geometry)(
         geometry.angles_deg, geometry.rows, geometry.columns, axis_offset=geometry.axis_offset,
         source_offset=geometry.source_offset, roll_deg=geometry.roll_deg,
     )  # fmt: skip
-    for row in rows:
+
+    def pooled(row: int) -> np.ndarray:
         values = Operator(level, level.grid(1)).within(slice(row, row + 1)).read(sinogram.values).numpy()
         variances = np.mean(view_noise(values, geometry, 2) ** 2, axis=(1, 2, 3))
         weights = (sinogram.channel_weights() > 0) / (variances + 1e-12)
-        lines.append(np.tensordot(weights / weights.sum(), values[:, :, 0], 1))
-    return np.array(lines, np.float32)
+        return np.tensordot(weights / weights.sum(), values[:, :, 0], 1)
+
+    return np.array(in_parallel(pooled, rows), np.float32)

@@ -61,12 +61,14 @@ class OppositeRays:
         index, below, column = index[view, column], below[view, column], seen[column]
         left, t = mirrored[column].astype(int), mirrored[0] % 1
         cubic = np.array([(1 - t) ** 3, 3 * t**3 - 6 * t**2 + 4, 3 * t * (1 + t - t**2) + 1, t**3]) / 6
+        splines, first = self.splines.reshape(len(self.lines), -1), below * geometry.columns + left - 1
         lower, upper = (
-            sum(weight * self.splines[:, below + step, left + tap - 1] for tap, weight in enumerate(cubic))
-            for step in (0, 1)
+            sum(weight * splines.take(first + step + tap, axis=1) for tap, weight in enumerate(cubic.tolist()))
+            for step in (0, geometry.columns)
         )
-        opposite = lower + (index - below) * (upper - lower)
-        return self.lines[:, view * stride, column], self.sign * opposite, view, column
+        opposite = lower + (index - below).astype(np.float32) * (upper - lower)
+        own = self.lines.reshape(splines.shape).take(view * stride * geometry.columns + column, axis=1)
+        return own, self.sign * opposite, view, column
 
     def misfit(self, offset: float, stride: int = 1) -> tuple[float, int]:
         """The pairs' squared difference over their variance, which is 1 for unrelated rays, and how many there are."""

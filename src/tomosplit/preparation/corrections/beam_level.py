@@ -1,9 +1,12 @@
 """Scale each view by its free beam, which undoes a flat of another exposure and a tube that drifts or flickers."""
 
+from functools import partial
+
 import numpy as np
 
 from ...data import Sinogram, blocks
 from ...data.arrays import Box
+from ...execution.compiled import in_parallel
 from ..correction import Context, Corrected
 from ..noise import sample_rows
 from ..overview import SECTORS, Overview, averaging
@@ -27,7 +30,7 @@ def beam_level(sinogram: Sinogram, context: Context) -> Corrected[Sinogram] | No
         return None
     # The outer and the inner half of each strip give a level each, and their disagreement shows what is chance.
     halves = [(rows, part) for rows, columns in strips for part in _halved(columns)]
-    levels = np.stack([_mean_in(sinogram, half) for half in halves])
+    levels = np.stack(in_parallel(partial(_mean_in, sinogram), halves))
     offsets = _offsets(levels, sinogram, context.forced)
     if not offsets.any():
         return None

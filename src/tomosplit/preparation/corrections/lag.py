@@ -32,8 +32,7 @@ def lag(sinogram: Sinogram, context: Context) -> Corrected[Sinogram] | None:
     if sinogram.differential or steps.max() > 3 * np.median(steps):
         return None
     values = read_rows(sinogram.measured, ROWS)
-    groups = averaging(np.arange(len(values)), min(len(values), GROUPS))
-    pooled = np.tensordot(groups, values, 1)
+    pooled = np.tensordot(averaging(np.arange(len(values)), GROUPS), values, 1) if len(values) > GROUPS else values
     changes = _without_flicker(pooled)
     share, evidence = _whittle(*_spectra(_beyond_the_sample(changes, np.deg2rad(steps.max()))))
     if not share or not (context.forced or (share >= LEAST_SHARE and evidence >= LEAST_EVIDENCE)):
@@ -60,7 +59,8 @@ def _beyond_the_sample(changes: np.ndarray, step: float) -> np.ndarray:
     """
     columns = changes.shape[3]
     highest = int(np.clip(SLOWEST / (0.7 * np.pi * step) - 2, 0, columns // 2))
-    return fft.dct(changes * np.hanning(columns + 2)[1:-1].astype(np.float32), axis=3)[..., :highest:2]
+    cosines = np.cos(np.pi * (np.arange(columns)[:, None] + 0.5) / columns * np.arange(0, highest, 2))
+    return np.tensordot(changes, (np.hanning(columns + 2)[1:-1, None] * cosines).astype(np.float32), 1)
 
 
 def _calmest(values: np.ndarray) -> np.ndarray:
