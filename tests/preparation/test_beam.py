@@ -67,6 +67,15 @@ def test_a_grating_scans_reference_of_another_exposure():
     assert harm(replace(scan, flat=scan.flat * 1.5), scan) < 0.05
 
 
+@pytest.mark.parametrize("exposure", [0.8, 0.93, 1, 1.25, 2])
+def test_another_exposure_without_free_beam_is_marked_and_a_stronger_beam_divided_out(exposure):
+    scan = counted_scan(parallel(turn(120), 4), [Ellipsoid(0, 0.2, (0.0, 0.0, 0.0), (35.0, 20.0, ROD_MM))])
+    exposed = replace(scan, flat=scan.flat / exposure)
+    assert any("flat's exposure" in mark.cause for mark in prepare(exposed).marks) == (exposure != 1)
+    found, true = (values(tomosplit.reconstruct(own)) for own in (exposed, scan))
+    assert exposure < 1 or rms(found - true) < 0.02 * rms(true)
+
+
 def test_an_offset_detector_has_free_beam_on_one_side():
     scan = counted_scan(parallel(turn(120), 4, columns=64, offset=20.0))
     assert harm(replace(scan, flat=scan.flat * 1.5), scan, size=104) < 0.01

@@ -8,6 +8,7 @@ from ...data import Sinogram, blocks
 from ...data.arrays import Box
 from ...execution.compiled import in_parallel
 from ..correction import Context, Corrected
+from ..findings import Doubt
 from ..noise import sample_rows
 from ..overview import SECTORS, Overview, averaging
 
@@ -18,6 +19,8 @@ BANDS, STRIP_SHARES = 4, (1 / 8, 1 / 16, 1 / 32, 1 / 64)
 LEVEL = 0.15
 # A change of the beam that is smaller than this share is not worth the noise that its correction adds.
 LEAST_CHANGE = 2e-3
+# An offset of this share of the sample's line integrals changes its values by about as much.
+UNCHECKED_SHARE = 0.02
 # Up to this many channels may each be a scan of their own, with its own drift.
 SEPARATE_CHANNELS = 8
 
@@ -27,7 +30,7 @@ def beam_level(sinogram: Sinogram, context: Context) -> Corrected[Sinogram] | No
         return None
     overview = context.overview(sinogram)
     if not (strips := _free_strips(overview)):
-        return None
+        return _by_the_brightest_edge(sinogram, overview, context.scan.is_grating)
     # The outer and the inner half of each strip give a level each, and their disagreement shows what is chance.
     halves = [(rows, part) for rows, columns in strips for part in _halved(columns)]
     levels = np.stack(in_parallel(partial(_mean_in, sinogram), halves))
@@ -40,6 +43,28 @@ def beam_level(sinogram: Sinogram, context: Context) -> Corrected[Sinogram] | No
     if gains.mean() < 0.9:
         note += " If it passed through a bath, values are relative to that."
     return Corrected(sinogram.minus(offsets.astype(np.float32)[:, :, None, None]), note)
+
+
+def _by_the_brightest_edge(sinogram: Sinogram, overview: Overview, may_be_in_bath: bool) -> Corrected[Sinogram] | None:
+    """Without free beam, the flat still holds if an edge shows its level in some views.
+
+    An edge that is brighter proves a stronger beam, by that much or more. A darker one may as well be the sample's.
+    """
+    lines = overview.line_integrals(overview.arcs.mean(axis=1), 1 / len(overview.arcs))
+    if lines.shape[1] < 16:
+        return None
+    level = float(min(lines[:, :2].mean(axis=1).min(), lines[:, -2:].mean(axis=1).min()))
+    noise = np.median(np.abs(np.diff(lines, 2))) / 0.6745 / np.sqrt(6 * 2)
+    if abs(level) < max(UNCHECKED_SHARE * np.ptp(lines.mean(axis=0)), 5 * LEAST_CHANGE) + 5 * noise:
+        return None
+    doubts = [Doubt("no free beam to check the flat's exposure by", sinogram.contrast)]
+    # What is lighter than its bath is brighter than the flat too, by up to the sample's own contrast.
+    if level > -np.ptp(lines) * may_be_in_bath:
+        return Corrected(sinogram, doubts=doubts)
+    note = f"No edge is free throughout, but the beam was at least {np.exp(-level):.3f} times the flat field's. "
+    return Corrected(
+        sinogram.minus(np.full((1, 1, 1, 1), level, np.float32)), note + "That was divided out.", doubts=doubts
+    )
 
 
 def _free_strips(overview: Overview) -> list[Box]:
