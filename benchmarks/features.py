@@ -23,10 +23,12 @@ from tomosplit.methods import METHODS
 from tomosplit.pipeline import prepare
 from tomosplit.reports.exporting import export
 from tomosplit.simulation import meat, specimen
+from tomosplit.simulation.vials import ROIS, vials
 
 dock = workbench_of(viewer)
 session, regions = dock.session, dock.inspect.regions
 ROI = Roi.circle("a", 20, 20, 8)
+VIALS = {"low": "I 5", "high": "I 20", "blank": "water"}
 
 
 def until(condition):
@@ -146,6 +148,49 @@ def each_method(grating, folder):
         viewer.layers.clear()
 
 
+def dock_series(paths):
+    session.set_settings({"method": "gaussian"})
+    dock.series.add(list(map(str, paths)))
+    dock.series.start()
+    idle()
+    dock.series.remove.click()
+
+
+def dock_vials():
+    panel = dock.inspect.materials
+    dock.inspect.panels.setCurrentWidget(panel)
+    until(lambda: len(panel.table.source.rows) == len(ROIS))
+    panel.calibrate.menu().actions()[0].trigger()
+    for index, roi in enumerate(ROIS):
+        panel.vials.contents.item(index, 1).setText(VIALS.get(roi.name, ""))
+    panel.vials.calibrate.click()
+    until(lambda: "3 vials" in panel.about.toolTip())
+    panel.vials.close()
+
+
+def each_study(phantom, folder):
+    """A series of three scans, with a method that takes next to no time, and a calibration on vials."""
+    paths, scan = [folder / f"day {day}.h5" for day in range(3)], phantom.scan()
+    for path in paths:
+        tomosplit.save_scan(path, scan)
+    dock_check(paths[0])
+
+    def in_a_loop():
+        for path in paths:
+            tomosplit.save(folder / "out.h5", tomosplit.denoise(tomosplit.load(path), method="gaussian"), True)
+
+    arguments = "denoise", *paths, "--each", "--method", "gaussian", "-o", folder / "{}-out.h5"
+    yield "A series of three", in_a_loop, arguments, partial(dock_series, paths)
+    result = replace(tomosplit.load_result(folder / "out.h5"), rois=ROIS)
+    tomosplit.save(stored := folder / "vials.h5", result)
+    viewer.layers.clear()
+    session.open([stored], with_scan=False)
+    until(lambda: len(regions.rois) == len(ROIS))
+    idle()
+    arguments = "calibrate", stored, *(f"--vial={name}={holds}" for name, holds in VIALS.items())
+    yield "Calibrate on vials", partial(tomosplit.analysis.with_vials, result, VIALS), arguments, dock_vials
+
+
 def report(title, cases, *sizes):
     times = {}
     for phantoms in sizes:
@@ -167,9 +212,16 @@ def features():
     report("Seconds for 0.3 and 57 million values", each_feature, small, large)
 
 
+def studies():
+    small = vials()
+    geometry = replace(small.geometry, angles_deg=np.arange(720) / 4, rows=200)
+    large = replace(small, geometry=geometry, grid=geometry.grid())
+    report("Seconds for 0.1 and 55 million values", each_study, [small], [large])
+
+
 def methods():
     report("Seconds for three contrasts of 1 x 48² and 4 x 96²", each_method, [meat(48, 1, 120)], [meat(96, 4, 200)])
 
 
 if __name__ == "__main__":
-    main(features, methods)
+    main(features, studies, methods)

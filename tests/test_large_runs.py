@@ -179,3 +179,17 @@ def test_a_small_scan_with_a_large_result_resumes_and_uses_no_temporary_folder(s
     assert batch.fulfil(order, lambda update: stages.add(update.stage))[0] == "An interrupted run was resumed."
     assert "Reconstructing" not in stages
     assert [path.name for path in tmp_path.iterdir()] == ["out.h5"]
+
+
+@pytest.mark.parametrize(("views", "dose", "inclusions"), [(100, 1, True), (16, 100, False)])
+def test_tiles_of_a_wide_scan_leave_no_seam(views, dose, inclusions, monkeypatch):
+    scan = specimen(channels=8, size=104, rows=3, views=views).scan(dose)
+    whole = tomosplit.denoise(scan, steps=80 if inclusions else 4, inclusions=inclusions)
+    monkeypatch.setattr(workspace, "TILE_VALUES", 2**15)
+    monkeypatch.setattr(workspace, "MOST_BYTES_IN_MEMORY", 1000)
+    tiled = tomosplit.denoise(scan, whole.recipe)
+    plain = whole.plain["attenuation"][:]
+    np.testing.assert_allclose(tiled.plain["attenuation"], plain, atol=2e-3)
+    assert bool(tiled.diagnostics["attenuation"]["restored"]) == inclusions
+    by_row = np.sqrt(np.mean((values(tiled) - values(whole)) ** 2, axis=(0, 1, 3)))
+    assert by_row.max() < 0.1 * rms(values(whole) - plain)

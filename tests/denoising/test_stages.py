@@ -107,6 +107,14 @@ def test_few_views_start_from_joint_tv():
     assert gain_db(result, phantom.truth()).mean() > 5
 
 
+def test_streaks_that_both_splits_share_are_not_restored_as_inclusions():
+    phantom = specimen(channels=8, size=80, rows=3, views=24)
+    result = tomosplit.denoise(phantom.scan(2), steps=100)
+    denoised, true = result["attenuation"].data, np.asarray(phantom.truth())
+    without = np.tensordot(denoised.basis, denoised.components, 1)
+    assert rms(denoised[:] - true) < 1.3 * rms(without - true)
+
+
 def test_joint_tv_gains(phantom, scan):
     assert gain_db(tomosplit.denoise(scan, method="joint-tv", weight=1, iterations=15), phantom.truth()).mean() > 5
 

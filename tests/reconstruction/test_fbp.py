@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 import tomosplit
 from tomosplit.denoising.splits import split_views
 from tomosplit.pipeline import prepare
-from tomosplit.reconstruction import Operator, fbp, fbp_of_splits
+from tomosplit.reconstruction import Operator, convolution, fbp, fbp_of_splits
 from tomosplit.reconstruction.weights import redundancy_weights
 
 RNG = np.random.default_rng(0)
@@ -100,3 +100,20 @@ def test_cropping_rows_keeps_a_cone_beams_geometry():
         values(tomosplit.reconstruct(scan, corrections=False, **crop)) for crop in ({}, {"row_range": "26:48"})
     )
     np.testing.assert_allclose(part[:, 4:18], whole[:, 30:44], atol=2e-3)
+
+
+@pytest.mark.parametrize("differential", [False, True])
+@pytest.mark.parametrize("oversampling", [1, 2])
+def test_wide_detectors_are_filtered_as_narrow_ones_are(monkeypatch, differential, oversampling):
+    geometry = replace(fan(turn(20), rows=3, columns=37, offset=1.3), overhang=(4.0, 7.5))
+    rng, found = np.random.default_rng(0), []
+    y, x = rng.normal(size=(2, 20, 3, 37)), rng.normal(size=(2, *geometry.grid().shape))
+    for narrow in (100, 0):
+        monkeypatch.setattr(convolution, "NARROW", narrow)
+        A = Operator(geometry, geometry.grid(), differential, oversampling=oversampling)
+        lines = A.read(y).requires_grad_()
+        volume = A.fbp(lines)
+        volume.backward(A.tensor(x))
+        found.append([volume.detach(), lines.grad, A(A.tensor(x))])
+    for by_matrix, by_fourier in zip(*found):
+        assert (by_fourier - by_matrix).norm() < 1e-5 * by_matrix.norm()

@@ -6,22 +6,25 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
+from scipy import linalg
 
 from ..data import Array
 from ..data.arrays import Box, widen
 from ..execution.devices import tensor_of, to_host
 from ..execution.progress import Progress
+from ..reconstruction import fbp_of_splits
 from .held_out import measured
 from .iterative.filtered import joint_tv
 from .networks.inference import Denoiser
 from .refinement.bias import bias
+from .rescans.error import covariance
 from .rescans.scanning import Rescanner
 from .spectral.whitening import Components
-from .splits import mean_and_noise, views_needed
+from .splits import alternate_directions, mean_and_noise, views_needed
 
 # A scan has few views if it has under this share of those that sample it fully, and if in some component noise makes
-# up less than this share of the variance of the splits' difference, so that streaks make up the rest.
-FEW_VIEWS, LEAST_NOISE = 0.6, 0.5
+# up less than this share of the difference between two halves of them, so that streaks make up the rest.
+FEW_VIEWS, LEAST_NOISE = 0.6, 2 / 3
 # A volume up to this size is estimated whole. Of a larger one, so many pieces of this shape are.
 MOST_VOXELS, PIECES, PIECE = 2**20, 8, (16, 96, 96)
 
@@ -35,9 +38,16 @@ class FirstEstimate(NamedTuple):
 
 def has_few_views(components: Components, rescanner: Rescanner) -> bool:
     """Whether streaks outweigh the noise. Noise2Inverse then fails, since each split has more of them."""
-    A, noise = components.A, rescanner.noise.transpose(0, 1).flatten(1).double()
-    least_noise = float(torch.linalg.eigvalsh(noise @ noise.T / noise.shape[1])[0])
-    return len(A.geometry) < FEW_VIEWS * views_needed(A.geometry, A.grid) and least_noise < LEAST_NOISE
+    A = components.A
+    if len(A.geometry) >= FEW_VIEWS * views_needed(A.geometry, A.grid):
+        return False
+    # Splits that take a view each from every opposite pair have the same streaks, which their difference hides.
+    middle = A.within(slice(A.grid.slices // 2, A.grid.slices // 2 + 1))
+    even, odd = to_host(fbp_of_splits(middle, components.values, alternate_directions(A.geometry)))
+    noise, across = covariance(rescanner.noise.transpose(0, 1).numpy()), covariance((even - odd) / 2)
+    identity = np.eye(len(noise))
+    shares = [linalg.eigvalsh(noise, total + 1e-6 * identity)[0] for total in (identity, across)]
+    return bool(min(shares) < LEAST_NOISE)
 
 
 def by_network(denoiser: Denoiser, splits: Array, rng: np.random.Generator) -> FirstEstimate:

@@ -31,6 +31,15 @@ def split_views(geometry: Geometry, count: int) -> list[np.ndarray]:
     return [np.flatnonzero(rank % count == label) for label in range(count)]
 
 
+def alternate_directions(geometry: Geometry) -> list[np.ndarray]:
+    """The views of every second direction, and of the others. Opposite views count as one direction."""
+    tolerance = geometry.step_deg / 4
+    folded = (geometry.angles_deg + tolerance) % 180
+    order = np.argsort(folded)
+    direction = np.cumsum(np.diff(folded[order], prepend=-np.inf) > tolerance)
+    return [np.sort(order[direction % 2 == parity]) for parity in (0, 1)]
+
+
 def views_needed(geometry: Geometry, grid: Grid) -> int:
     """pi N / 2, the views that sample N voxels across without streaks."""
     return math.ceil(math.pi / 2 * min(grid.size, geometry.columns / max(geometry.zoom(grid), 1)))

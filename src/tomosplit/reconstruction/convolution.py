@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 # Up to this many columns, a matrix product is faster than Fourier transforms.
-NARROW = 200
+NARROW = 320
 # With fewer lines to a view, one product for all views is faster than one for each.
 FEW_LINES = 16
 

@@ -53,9 +53,9 @@ class ErrorTable:
 
         def by_class(volumes: list[np.ndarray]) -> np.ndarray:
             values = np.concatenate(volumes, axis=1)
-            return np.array([_covariance(values[:, classes == index]) for index in range(len(limits) + 1)])
+            return np.array([covariance(values[:, classes == index]) for index in range(len(limits) + 1)])
 
-        return cls(limits, by_class(errors), by_class(artefacts), _covariance(rescans.noise[:, slabs[0]]))
+        return cls(limits, by_class(errors), by_class(artefacts), covariance(rescans.noise[:, slabs[0]]))
 
     def overall(self, denoised: Array, basis: np.ndarray, fbp_noise: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each channel's root-mean-square error over the whole volume, after denoising and in the FBP.
@@ -80,7 +80,7 @@ class ErrorTable:
         return LazyArray((1, *denoised.shape[1:]), read)
 
 
-def _covariance(values: np.ndarray) -> np.ndarray:
+def covariance(values: np.ndarray) -> np.ndarray:
     flat = values.reshape(len(values), -1).astype(float)
     return flat @ flat.T / max(flat.shape[1], 1)
 
