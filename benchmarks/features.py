@@ -1,5 +1,6 @@
 """Every feature through Python, the command and the dock: xvfb-run python benchmarks/features.py"""
 
+import sys
 import tempfile
 from dataclasses import replace
 from functools import partial
@@ -150,6 +151,8 @@ def each_method(grating, folder):
 
 def dock_series(paths):
     session.set_settings({"method": "gaussian"})
+    # The series runs in a process of its own, which would otherwise run this script again and open a second window.
+    vars(sys.modules["__main__"]).pop("__file__", None)
     dock.series.add(list(map(str, paths)))
     dock.series.start()
     idle()
@@ -214,9 +217,9 @@ def features():
 
 def studies():
     small = vials()
-    geometry = replace(small.geometry, angles_deg=np.arange(720) / 4, rows=200)
+    geometry = replace(small.geometry, angles_deg=np.arange(720) / 4, rows=100)
     large = replace(small, geometry=geometry, grid=geometry.grid())
-    report("Seconds for 0.1 and 55 million values", each_study, [small], [large])
+    report("Seconds for 0.1 and 28 million values", each_study, [small], [large])
 
 
 def methods():
