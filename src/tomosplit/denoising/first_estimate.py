@@ -18,13 +18,17 @@ from .iterative.filtered import joint_tv
 from .networks.inference import Denoiser
 from .refinement.bias import bias
 from .rescans.error import covariance
-from .rescans.scanning import Rescanner
+from .rescans.scanning import FEWEST_VIEWS, Rescanner
 from .spectral.whitening import Components
 from .splits import alternate_directions, mean_and_noise, views_needed
 
 # A scan has few views if it has under this share of those that sample it fully, and if in some component noise makes
-# up less than this share of the difference between two halves of them, so that streaks make up the rest.
-FEW_VIEWS, LEAST_NOISE = 0.6, 2 / 3
+# up less than this share of the variance of the splits' difference, so that streaks make up the rest.
+FEW_VIEWS, LEAST_NOISE = 0.6, 0.5
+# The streaks of more views merge into a texture that the network removes, and joint TV would outlast the whole run.
+MOST_VIEWS = 200
+# Single streaks that both splits share pass for inclusions, unless noise makes up this share beside them.
+HIDING_NOISE = 2 / 3
 # A volume up to this size is estimated whole. Of a larger one, so many pieces of this shape are.
 MOST_VOXELS, PIECES, PIECE = 2**20, 8, (16, 96, 96)
 
@@ -38,16 +42,19 @@ class FirstEstimate(NamedTuple):
 
 def has_few_views(components: Components, rescanner: Rescanner) -> bool:
     """Whether streaks outweigh the noise. Noise2Inverse then fails, since each split has more of them."""
-    A = components.A
-    if len(A.geometry) >= FEW_VIEWS * views_needed(A.geometry, A.grid):
+    A, views = components.A, len(components.A.geometry)
+    if views > MOST_VIEWS or views >= FEW_VIEWS * views_needed(A.geometry, A.grid):
+        return False
+    noise = covariance(rescanner.noise.transpose(0, 1).numpy())
+    if linalg.eigvalsh(noise)[0] < LEAST_NOISE:
+        return True
+    if views >= FEWEST_VIEWS:
         return False
     # Splits that take a view each from every opposite pair have the same streaks, which their difference hides.
     middle = A.within(slice(A.grid.slices // 2, A.grid.slices // 2 + 1))
     even, odd = to_host(fbp_of_splits(middle, components.values, alternate_directions(A.geometry)))
-    noise, across = covariance(rescanner.noise.transpose(0, 1).numpy()), covariance((even - odd) / 2)
-    identity = np.eye(len(noise))
-    shares = [linalg.eigvalsh(noise, total + 1e-6 * identity)[0] for total in (identity, across)]
-    return bool(min(shares) < LEAST_NOISE)
+    with_streaks = covariance((even - odd) / 2) + 1e-6 * np.eye(len(noise))
+    return bool(linalg.eigvalsh(noise, with_streaks)[0] < HIDING_NOISE)
 
 
 def by_network(denoiser: Denoiser, splits: Array, rng: np.random.Generator) -> FirstEstimate:

@@ -24,6 +24,8 @@ from .stand_ins import stand_ins
 WIDTH = 128
 # Streaks from fewer views than this can be told apart, and look unlike those of more views.
 FEWEST_VIEWS = 90
+# To keep that many views, an imitation grows up to this width, at which it takes about a gigabyte.
+WIDEST = 512
 # Slices in a stand-in. Those at its ends lack their neighbours, and thicker ones leave time for fewer shapes.
 THICKNESS = 12
 # From this many pixels to a voxel, the detector sees detail within voxels, and stand-ins need some too.
@@ -96,9 +98,9 @@ def second_difference(values: Tensor, axis: int) -> Tensor:
 
 
 def _miniature(A: Operator) -> Operator:
-    """One slice, at most about `WIDTH` voxels across, with the same voxels, pixels, fan and density of views."""
+    """One slice, `WIDTH` voxels across where the views allow, with the same voxels, pixels, fan and density of views."""
     real, zoom = A.geometry, A.geometry.zoom(A.grid)
-    scale = min(1, max(WIDTH / A.grid.size, FEWEST_VIEWS / len(real)))
+    scale = min(1, np.clip(FEWEST_VIEWS / len(real), WIDTH / A.grid.size, WIDEST / A.grid.size))
     size, angles = round(scale * A.grid.size), real.angles_deg
     if scale < 1:
         # The same share of odd and even counts, so that opposite views coincide only if they do in the scan.
