@@ -151,7 +151,7 @@ def joined(arrays: Sequence[Array], axis: int = 0) -> LazyArray:
     ends = np.cumsum([array.shape[axis] for array in arrays]).tolist()
     before, after = arrays[0].shape[:axis], arrays[0].shape[axis + 1 :]
     dtype = np.result_type(*(array.dtype for array in arrays))
-    # What a lazy array gives needs no copy to be the reader's own.
+    # A read within one lazy array is passed on without a second copy.
     fresh = all(isinstance(array, LazyArray) and array.dtype == dtype for array in arrays)
 
     def read(box: Box) -> np.ndarray:

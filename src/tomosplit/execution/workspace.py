@@ -34,7 +34,7 @@ def slabs(shape: tuple[int, ...], least: int = 1) -> list[slice]:
     return blocks(shape[-3], max(least, 4 * SLAB_VALUES * shape[-3] / math.prod(shape)))
 
 
-def tiles(arrays: int, shape: tuple[int, ...], least: int) -> Cuts:
+def tiles(arrays: int, shape: Sequence[int], least: int) -> Cuts:
     """Cuts of a (z, y, x) shape for work on so many arrays at once, which needs a halo around each tile.
 
     Tiles have whole rows. They are about as thick as they are high, which keeps the halo small, and `least` of either.

@@ -56,9 +56,8 @@ class Search:
         box, basis = (slice(None), *wide), self.components.basis
         mean, sample = mean_and_noise(tensor_of(self.components.splits, (slice(None), *box), CPU))
         estimate = tensor_of(self.denoised, box)
-        plain, noise, denoised, lost = (
-            own.numpy() for own in (mean, sample, estimate, self.residual(estimate, mean, box))
-        )
+        plain, noise, denoised = mean.numpy(), sample.numpy(), estimate.numpy()
+        lost = self.residual(estimate, mean, box).numpy()
         first, second = (part_of(STAGE, index, 2, progress) for index in range(2))
         # A component that is nearly empty gave the basis and the network too little to learn from.
         blobs = lone_blobs(plain, noise, self.voxels)
@@ -155,9 +154,8 @@ def search_arrays(components: int, channels: int) -> int:
 
 
 def restored(search: Search, job: Job) -> Restored:
-    parts = list(
-        product(*tiles(search_arrays(len(search.denoised), len(job.noise)), search.denoised.shape[1:], 4 * HALO))
-    )
+    components, *shape = search.denoised.shape
+    parts = list(product(*tiles(search_arrays(components, len(job.noise)), shape, 4 * HALO)))
     inclusions, places, crowded = [], [], False
     for found in job.workspace.map("inclusions", parts, search, STAGE, job.progress):
         for index, corner in enumerate(found["corners"].tolist()):

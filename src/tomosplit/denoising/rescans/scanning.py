@@ -98,7 +98,7 @@ def second_difference(values: Tensor, axis: int) -> Tensor:
 
 
 def _miniature(A: Operator) -> Operator:
-    """One slice, `WIDTH` voxels across where the views allow, with the same voxels, pixels, fan and density of views."""
+    """One slice, `WIDTH` voxels across if the views allow, with the same voxels, pixels, fan and density of views."""
     real, zoom = A.geometry, A.geometry.zoom(A.grid)
     scale = min(1, np.clip(FEWEST_VIEWS / len(real), WIDTH / A.grid.size, WIDEST / A.grid.size))
     size, angles = round(scale * A.grid.size), real.angles_deg

@@ -38,7 +38,8 @@ class Components(NamedTuple):
         # The network removes the noise that the blur of interpolation would otherwise have to hide.
         A, splitting = replace(job.A, oversampling=2, voxel_means=True), Splitting.of(job)
         splits = job.reconstruct_splits(A, sinogram.values, splitting.views, job.device)
-        mixing = _whitening(job, splits, basis).astype(np.float32)
+        kept = job.workspace.remember("whitening", lambda: {"mixing": _whitening(job, splits, basis)})
+        mixing = kept["mixing"].astype(np.float32)
         basis = basis @ np.linalg.inv(mixing)
 
         def lines(box: Box) -> Tensor:
