@@ -15,7 +15,7 @@ from tomosplit.denoising import learning
 from tomosplit.denoising.held_out import HeldOutViews
 from tomosplit.denoising.networks.inference import Denoiser
 from tomosplit.denoising.networks.unet import UNet
-from tomosplit.denoising.refinement.bias import bias
+from tomosplit.denoising.refinement.bias import bias, local_bias
 from tomosplit.denoising.refinement.blobs import BlobFinder
 from tomosplit.denoising.refinement.filters import binomial
 from tomosplit.denoising.refinement.residual import Residual
@@ -133,6 +133,14 @@ def test_bias_correction_restores_a_regions_mean_and_leaves_its_neighbour():
     found = bias(*map(torch.from_numpy, arrays)).numpy()
     assert found[..., 40:].mean() == pytest.approx(0.3, abs=0.03)
     assert abs(found[..., :24].mean()) < 0.03
+
+
+def test_local_bias_restores_most_of_a_small_part_and_adds_little_noise():
+    ball = np.linalg.norm(np.indices((32, 32, 32)) - 15.5, axis=0)[None] < 6
+    residual, noise = white(1, 32, 32, 32) + np.float32(0.6) * ball, white(1, 32, 32, 32, seed=1)
+    found = local_bias(torch.from_numpy(residual), torch.from_numpy(noise)).numpy()
+    assert 0.3 < found[ball].mean() < 0.6
+    assert rms(found[:, :5]) < 0.03
 
 
 def test_blobs_are_found_in_a_crowd_and_not_in_noise():

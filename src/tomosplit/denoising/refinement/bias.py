@@ -5,6 +5,8 @@ next to nothing but is the very number that an ROI reports. So the residual is a
 where that average is more than noise can explain, it is put back.
 """
 
+from functools import partial
+
 import numpy as np
 import torch
 from scipy import ndimage
@@ -40,6 +42,14 @@ def bias(denoised: Tensor, residual: Tensor, noise: Tensor) -> Tensor:
     return total
 
 
+def local_bias(residual: Tensor, noise: Tensor) -> Tensor:
+    """What `bias` leaves in parts too small to be even and too large to be inclusions: the plain local mean."""
+    edge, sigmas = SCALES[0]
+    lost, chance = block_means(residual, edge), block_means(noise, edge)
+    spread, nearby = Separable(partial(_spread, passes=1), lost), Separable(_nearby, lost)
+    return enlarged(garrote(spread(lost), nearby(spread(chance) ** 2), sigmas), edge, residual.shape[1:])
+
+
 def _bias_of_blocks(denoised: Tensor, residual: Tensor, noise: Tensor, edge: int, sigmas: float) -> Tensor:
     spread, nearby, flatness = Separable(_spread, denoised), Separable(_nearby, denoised), _flatness(denoised, edge)
     total = spread(flatness + 1e-3)
@@ -55,8 +65,8 @@ def _flatness(blocks: Tensor, edge: int) -> Tensor:
     return 1 / (1 + (slopes / EVEN**2).clamp(max=1e8) ** 2)
 
 
-def _spread(columns: np.ndarray) -> np.ndarray:
-    for _ in range(PASSES):
+def _spread(columns: np.ndarray, passes: int = PASSES) -> np.ndarray:
+    for _ in range(passes):
         columns = ndimage.convolve1d(columns, np.array([1, 4, 6, 4, 1]) / 16, axis=0, mode="constant")
     return columns
 

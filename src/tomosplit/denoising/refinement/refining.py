@@ -15,7 +15,7 @@ from ...execution.workspace import Workspace, tiles
 from ..job import Job
 from ..spectral.whitening import Components
 from ..splits import mean_and_noise
-from .bias import HALO, bias
+from .bias import HALO, bias, local_bias
 from .filters import ALIGNMENT
 from .inclusions import Search, restored
 from .residual import Residual
@@ -51,6 +51,8 @@ def refine(
             fbp, noise = mean_and_noise(of_splits[:, own])
             r = residual_in(x[own], fbp, (own, *wide))
             change = bias(x[own], r, noise) if recipe.bias_correction else torch.zeros_like(r)
+            if recipe.bias_correction:
+                change += local_bias(r - change, noise)
             torch.add(x[own], change.lerp_(r, float(share[index])), out=values[own])
 
         each(one_component, range(len(x)), x.device)
