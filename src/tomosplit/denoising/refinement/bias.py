@@ -21,6 +21,8 @@ SCALES = ((2, 1.5), (4, 0.5))
 # In blocks: how often the average is smoothed, each time by one more block squared, and the window in which its
 # noise is measured. A wider average sees smaller biases, but only in larger regions.
 PASSES, NOISE_WINDOW = 2, 9
+# A plain local mean is put back from this many standard deviations. Noise exceeds them in 0.3% of places.
+LOCAL_SIGMAS = 3
 # Voxels that a tile needs beyond its own.
 HALO = 12
 # A region is even where it changes by less than this share of the noise per voxel. Larger values spread edges.
@@ -44,10 +46,11 @@ def bias(denoised: Tensor, residual: Tensor, noise: Tensor) -> Tensor:
 
 def local_bias(residual: Tensor, noise: Tensor) -> Tensor:
     """What `bias` leaves in parts too small to be even and too large to be inclusions: the plain local mean."""
-    edge, sigmas = SCALES[0]
+    edge = SCALES[0][0]
     lost, chance = block_means(residual, edge), block_means(noise, edge)
     spread, nearby = Separable(partial(_spread, passes=1), lost), Separable(_nearby, lost)
-    return enlarged(garrote(spread(lost), nearby(spread(chance) ** 2), sigmas), edge, residual.shape[1:])
+    mean, variance = spread(lost), nearby(spread(chance) ** 2)
+    return enlarged(mean * (mean**2 > LOCAL_SIGMAS**2 * variance), edge, residual.shape[1:])
 
 
 def _bias_of_blocks(denoised: Tensor, residual: Tensor, noise: Tensor, edge: int, sigmas: float) -> Tensor:
