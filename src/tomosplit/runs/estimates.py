@@ -14,6 +14,8 @@ from ..reconstruction.fbp import CHUNK_VALUES, fbp_cuts
 
 # The libraries, and the buffers that have the same size in every run.
 FIXED_BYTES = 0.85e9
+# Held-out views judge this many whole slices with their context, of which denoising and projecting hold so many copies.
+JUDGED_SLICES, JUDGED_COPIES = 7, 11
 
 
 def estimate(prepared: Prepared, recipe: Recipe) -> tuple[float, float]:
@@ -27,7 +29,7 @@ def estimate(prepared: Prepared, recipe: Recipe) -> tuple[float, float]:
 
 
 def _peak_bytes(prepared: Prepared) -> float:
-    """What stays in memory, plus the working arrays of the hungrier stage: the FBP, or the search for inclusions."""
+    """What stays in memory, plus the working arrays of the hungriest stage: FBP, judging, or the inclusion search."""
     first, grid, scan = next(iter(prepared.sinograms.values())), prepared.grid, prepared.recorded.data
     channels, contrasts, slice_bytes = len(first.values), len(prepared.sinograms), 4 * grid.size**2
     components = min(channels, FEW_CHANNELS)
@@ -38,11 +40,12 @@ def _peak_bytes(prepared: Prepared) -> float:
 
     # Both halves of the views in one tile, and the lines that are being filtered.
     _, groups, slabs, *_ = fbp_cuts(operator(prepared, first), 2, channels)
-    reconstructing = 2 * groups[0].stop * slabs[0].stop * slice_bytes + 12 * min(CHUNK_VALUES, first.values.size)
+    reconstructing = 2 * groups[0].stop * slabs[0].stop * slice_bytes + 4 * min(CHUNK_VALUES, first.values.size)
     arrays = search_arrays(components, channels)
     along = zip(tiles(arrays, grid.shape, 4 * HALO), grid.shape)
     searching = 4 * arrays * math.prod(min(length, parts[0].stop + 2 * HALO) for parts, length in along)
+    judging = JUDGED_COPIES * components * min(grid.slices, JUDGED_SLICES) * slice_bytes
     volumes = contrasts * (kept(2 * channels) + kept(components)) + kept(2 * components) + kept(components)
     scan_bytes = scan.size * scan.dtype.itemsize
     held = FIXED_BYTES + scan_bytes * (scan_bytes <= MOST_BYTES_IN_MEMORY)
-    return held + max(reconstructing, volumes + searching)
+    return held + max(reconstructing, volumes + max(judging, searching))
